@@ -1,0 +1,120 @@
+"""One vocabulary of user or item ids, matched by text whatever type they arrive in."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_nbm.errors import InputError
+
+# What a whole number looks like after a trip through a column of floats.
+WHOLE_FLOAT = re.compile(r"-?(0|[1-9][0-9]*)\.0")
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class Ids:
+    """Distinct ids in a fixed order; the code of an id is its position.
+
+    10, 10.0 and "10" are one id, "007" and "7" are two, and "NA" is an id like any other.
+    """
+
+    labels: pd.Index
+
+    def __init__(self, labels: Any) -> None:
+        given = labels if hasattr(labels, "dtype") else list(labels)
+        object.__setattr__(self, "labels", pd.Index(given, tupleize_cols=False).rename(None))
+
+    @classmethod
+    def of(cls, values: Any) -> Ids:
+        """The distinct ids among `values`, in an order that depends only on their text."""
+        codes, ids = encode(values)
+        if (codes < 0).any():
+            raise InputError(f"the id at position {np.argmax(codes < 0)} is missing")
+        return ids
+
+    @cached_property
+    def text(self) -> pd.Index:
+        """The canonical string of each id."""
+        text = pd.Index(canonical(self.labels), dtype=object)
+        if not text.is_unique:
+            raise InputError(f"the id {text[text.duplicated()][0]!r} is listed twice")
+        return text
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Ids) and self.text.equals(other.text)
+
+    def __hash__(self) -> int:
+        return len(self)
+
+    def codes(self, ids: Any) -> np.ndarray:
+        """The position of each of `ids`, or -1 where it is unknown."""
+        if isinstance(ids, Ids):
+            return self.text.get_indexer(ids.text).astype(np.int32)
+        rows, distinct = factorize(ids)
+        found = self.text.get_indexer(pd.Index(canonical(distinct), dtype=object))
+        return np.append(found, -1).astype(np.int32)[rows]
+
+    def extended(self, other: Ids) -> Ids:
+        """These ids, followed by those of `other` that are not among them."""
+        unseen = other.labels[self.codes(other) < 0]
+        if unseen.dtype == self.labels.dtype:
+            return Ids(self.labels.append(unseen))
+        return Ids([*self.labels, *unseen]) if len(unseen) else self
+
+
+def encode(values: Any) -> tuple[np.ndarray, Ids]:
+    """The code of each value (-1 where missing or blank) and the vocabulary, as in `Ids.of`."""
+    rows, distinct = factorize(values)
+    labels = [_label(value) for value in distinct.tolist()]
+    texts = [_text(label) for label in labels]
+    # Shorter first puts whole numbers in numeric order, without asking whether all ids are numbers.
+    order = sorted(range(len(texts)), key=lambda k: (len(texts[k]), texts[k], repr(labels[k])))
+    label_of: dict[str, Any] = {}
+    for k in order:
+        label_of.setdefault(texts[k], labels[k])
+    label_of.pop("", None)
+    code_of = {text: code for code, text in enumerate(label_of)}
+    codes = np.array([*(code_of.get(text, -1) for text in texts), -1], dtype=np.int32)
+    # Through an object array, so that one fractional id cannot round the large whole ones.
+    kept = pd.Index(list(label_of.values()), dtype=object, tupleize_cols=False)
+    return codes[rows], Ids(kept if "mixed" in kept.inferred_type else kept.infer_objects())
+
+
+def factorize(values: Any) -> tuple[np.ndarray, pd.Index]:
+    """Each value's position among the distinct values (-1 where missing), and those values."""
+    if not hasattr(values, "dtype"):
+        values = pd.Series(list(values), dtype=object)
+    try:
+        rows, distinct = pd.factorize(values)
+    except TypeError:  # Lists and the like cannot be hashed.
+        rows, distinct = pd.factorize(pd.Series(values).map(str, na_action="ignore"))
+    return rows, pd.Index(distinct, tupleize_cols=False)
+
+
+def canonical(labels: pd.Index) -> list[str]:
+    if labels.dtype.kind in "iu":
+        return [str(label) for label in labels.tolist()]
+    return [_text(_label(label)) for label in labels.tolist()]
+
+
+def _label(value: Any) -> Any:
+    if isinstance(value, str):
+        return value.strip()
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace").strip()
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        return int(value)
+    return value
+
+
+def _text(label: Any) -> str:
+    text = str(label)
+    return text[:-2] if text.endswith(".0") and WHOLE_FLOAT.fullmatch(text) else text

@@ -1,0 +1,47 @@
+"""Numbers as people write them. Each cell is read on its own."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bayes_nbm.data.ids import factorize
+
+NUMBER = r"[-+]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]+)?"
+# How R, NumPy, databases and spreadsheets write an empty cell.
+EMPTY = ["", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n"]
+
+
+def is_number(cell: str) -> bool:
+    return re.fullmatch(NUMBER, cell.strip()) is not None
+
+
+def parse_numbers(column: pd.Series) -> np.ndarray:
+    """float64 values: NaN where a cell is empty, and infinite where it is no finite number."""
+    if column.dtype.kind in "biuf":
+        return column.to_numpy(np.float64, copy=True, na_value=np.nan)
+    text = as_text(column)
+    try:
+        return np.require(text.cast(pa.float64()).to_numpy(), requirements="W")
+    except pa.ArrowInvalid:
+        return np.concatenate([_untidy_numbers(chunk) for chunk in text.chunks])
+
+
+def as_text(column: pd.Series) -> pa.ChunkedArray:
+    """The cells as Arrow strings, null where missing."""
+    if column.dtype == pd.ArrowDtype(pa.string()):
+        return pa.chunked_array(column.array.__arrow_array__())
+    rows, distinct = factorize(column)
+    text = pa.array([str(value) for value in distinct.tolist()], pa.string())
+    return pa.chunked_array([text.take(pa.array(rows, mask=rows < 0))])
+
+
+def _untidy_numbers(text: pa.Array) -> np.ndarray:
+    coded = text.fill_null("").dictionary_encode()
+    cells = pc.utf8_lower(pc.utf8_trim_whitespace(coded.dictionary))
+    cells = pc.replace_substring(pc.replace_substring(cells, "−", "-"), ",", ".")
+    other = pc.if_else(pc.is_in(cells, pa.array(EMPTY)), "nan", "inf")
+    cells = pc.if_else(pc.match_substring_regex(cells, f"^{NUMBER}$"), cells, other)
+    return cells.cast(pa.float64()).take(coded.indices).to_numpy()
