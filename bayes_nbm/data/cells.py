@@ -7,10 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bayes_nbm.data.lines import MAX_LINES_IN_CELL
+from bayes_nbm.data.lines import MAX_LINES_IN_CELL, UNIT
 
 SEPARATORS = ("::", "\t", ";", ",", "|", " ")
-UNIT = "\x1f"  # Stands in for the separator once quotes are gone.
 
 
 def split_cells(lines: pa.Array, separator: str | None) -> pa.ListArray:
@@ -52,7 +51,7 @@ def _unquoted(lines: pa.Array, separator: str) -> pa.Array:
     simple = pc.match_substring_regex(lines, f"^{cell}(?:{gap}{cell})*$").to_numpy(False)
     plain = pc.replace_substring(lines, '"', "")
     if separator == " ":
-        plain = pc.replace_substring_regex(plain, " +", UNIT)
+        plain = pc.replace_substring_regex(plain, r"[\t-\r ]+", UNIT)
     plain = pc.replace_substring(plain, separator, UNIT)
     parsed: dict[int, str] = {}
     for row in np.flatnonzero(~simple).tolist():

@@ -50,7 +50,9 @@ class Schema:
     file_names: tuple[str, ...]  # What such a table is called in a folder or a zip, best first.
 
     def is_header(self, cells: Sequence[str], chosen: Columns | None) -> bool:
-        given = {plain(name) for name in (chosen or {}).values() if not str(name).isdigit()}
+        given = {
+            plain(name) for name in (chosen or {}).values() if name and not str(name).isdigit()
+        }
         if given and given <= {plain(cell) for cell in cells}:
             return True
         if len(self.required) == 1 and "id" in map(plain, cells):
@@ -92,7 +94,7 @@ def find_columns(table: Table, schema: Schema, chosen: Columns | None) -> dict[s
             if position not in found.values() and (not chosen or role in schema.required):
                 found.setdefault(role, position)
     else:
-        for role in (role for role in schema.roles if role not in found):
+        for role in (role for role in schema.roles if role not in (chosen or {})):
             fits = [k for k in matching(table.header, role) if k not in found.values()]
             if len(fits) == 1:
                 found[role] = fits[0]
@@ -121,21 +123,22 @@ def chosen_columns(table: Table, schema: Schema, chosen: Columns | None) -> dict
     for role, name in (chosen or {}).items():
         if role not in schema.roles:
             raise InputError(f"--columns has no role {role!r}; use {', '.join(schema.roles)}")
-        found[role] = _position(table, name)
+        if name not in (None, ""):  # An empty choice leaves the role unread.
+            found[role] = _position(table, name)
     if len(set(found.values())) < len(found):
         raise InputError(f"{table.name}: --columns gives one column two roles")
     return found
 
 
-def _position(table: Table, name: str | int) -> int:
+def _position(table: Table, name: str | int | None) -> int:
     header = table.header or []
     if isinstance(name, str):
         for spelling in str, plain:
             fits = [k for k, cell in enumerate(header) if spelling(cell) == spelling(name)]
             if len(fits) == 1:
                 return fits[0]
-    if str(name).isdecimal() and int(name) < len(table.columns):
-        return int(name)
+    if str(name).isdecimal() and int(str(name)) < len(table.columns):
+        return int(str(name))
     raise InputError(
         f"{table.name}: {name!r} is not exactly one of {_listing(table)}; "
         "--columns takes names, or positions from 0"

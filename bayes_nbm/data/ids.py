@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -26,8 +27,8 @@ class Ids:
     labels: pd.Index
 
     def __init__(self, labels: Any) -> None:
-        given = labels if hasattr(labels, "dtype") else list(labels)
-        object.__setattr__(self, "labels", pd.Index(given, tupleize_cols=False).rename(None))
+        index = pd.Index(labels) if hasattr(labels, "dtype") else exact_index(labels)
+        object.__setattr__(self, "labels", index.rename(None))
 
     @classmethod
     def of(cls, values: Any) -> Ids:
@@ -83,9 +84,13 @@ def encode(values: Any) -> tuple[np.ndarray, Ids]:
     label_of.pop("", None)
     code_of = {text: code for code, text in enumerate(label_of)}
     codes = np.array([*(code_of.get(text, -1) for text in texts), -1], dtype=np.int32)
-    # Through an object array, so that one fractional id cannot round the large whole ones.
-    kept = pd.Index(list(label_of.values()), dtype=object, tupleize_cols=False)
-    return codes[rows], Ids(kept if "mixed" in kept.inferred_type else kept.infer_objects())
+    return codes[rows], Ids(label_of.values())
+
+
+def exact_index(labels: Iterable[Any]) -> pd.Index:
+    """An index of the labels' own type, in which one fraction cannot round large whole numbers."""
+    index = pd.Index(list(labels), dtype=object, tupleize_cols=False)
+    return index if "mixed" in index.inferred_type else index.infer_objects()
 
 
 def factorize(values: Any) -> tuple[np.ndarray, pd.Index]:

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_nbm.data.columns import CATALOGUE, NAMES, chosen_columns, find_columns, matching, plain
+from bayes_nbm.data.columns import CATALOGUE, NAMES, find_columns, matching, plain
 from bayes_nbm.data.features import cell_texts, embedding_matrix, tag_matrix, years_in
 from bayes_nbm.data.ids import Ids, encode
 from bayes_nbm.data.items import Items
 from bayes_nbm.data.sources import load_table
-from bayes_nbm.data.table import Columns, Format, Table
+from bayes_nbm.data.table import Columns, Format, Table, shown
 from bayes_nbm.errors import InputError
 
 # MovieLens 100K's u.item has no header; it ends with one 0/1 column per genre.
@@ -77,15 +77,23 @@ def _usual_header(table: Table) -> list[str]:
 
 
 def _find_columns(table: Table, columns: Columns | None) -> dict[str, int]:
-    chosen = chosen_columns(table, CATALOGUE, columns)
+    chosen = dict(columns or {})
     header = table.header or []
     names = [plain(name) for name in header]
     # In a table of items, a column `id` is the item's, and is surer than a title.
     if "id" in names and not any(re.fullmatch("|".join(NAMES["item"][:2]), n) for n in names):
         chosen.setdefault("item", names.index("id"))
     found = find_columns(table, CATALOGUE, chosen)
-    if titles := matching(header, "title"):
+    if "title" not in chosen and (titles := matching(header, "title")):
         found.setdefault("title", titles[0])
+    unexplained = (
+        names and 0 not in found.values() and not re.fullmatch(r"|index|unnamed0", names[0])
+    )
+    if unexplained and "item" not in chosen and found["item"] == found.get("title"):
+        raise InputError(
+            f"{table.name}: {shown(header[0])} and {shown(header[found['item']])} could each be "
+            "the item column; choose with --columns item=NAME"
+        )
     return found
 
 

@@ -7,11 +7,13 @@ from dataclasses import dataclass
 
 from bayes_nbm.data.cells import SEPARATORS
 from bayes_nbm.data.columns import CATALOGUE, Schema
+from bayes_nbm.data.lines import UNIT
 from bayes_nbm.data.numbers import is_number
 from bayes_nbm.data.table import Format
 from bayes_nbm.errors import InputError
 
 SAMPLE_ROWS = 100
+QUOTED = r"\"[^\"]*\"|['\"]"
 SEPARATOR_NAMES = {"\\t": "\t", "tab": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
 
@@ -29,23 +31,26 @@ def find_separator(lines: list[str], schema: Schema, options: Format) -> str | N
             raise InputError(f"--separator cannot be {options.separator!r}")
         return SEPARATOR_NAMES.get(options.separator, options.separator)
     lines = [line.strip(" ") for line in lines if line.strip(" \t,;")]
-    for line in lines:
+    for number, line in enumerate(lines):
         if declared := re.fullmatch(r"sep=(.)", line):  # Excel's own hint.
             return declared[1]
         separator = _sniff([line], schema)
         cells = [cell.strip(' "') for cell in line.split(separator or "\n")]
-        if _is_record(cells, schema, separator):
+        if _is_record(cells, separator):
             break
-        if (separator != " " or not set(",;\t") & set("".join(lines))) and schema.is_header(
-            cells, options.columns
-        ):
-            return separator or ","
+        # A title such as "User ratings" is no header if the lines below it have commas.
+        is_title = separator == " " and bool(set(",;\t") & set("".join(lines[number + 1 :][:1])))
+        if separator and not is_title and schema.is_header(cells, options.columns):
+            return separator
     if options.lenient:
         return None
     middle = lines[len(lines) // 2 :]
-    typical = None if schema is CATALOGUE else _sniff(middle[:1], schema)
-    # Nothing splits a bare list of ids, not even the comma in a title.
-    return _sniff(lines if schema is CATALOGUE else middle, schema) or typical or "\n"
+    separator = _sniff(middle, schema) or _sniff(middle[:1], schema) or UNIT
+    # Nothing splits a bare list of ids, not even the comma in some of its titles.
+    unquoted = [re.sub(QUOTED, "x", line) for line in lines]
+    if schema is CATALOGUE and 3 * sum(separator in line for line in unquoted) <= 2 * len(lines):
+        return UNIT
+    return separator
 
 
 def find_layout(rows: list[list[str]], schema: Schema, options: Format) -> Layout:
@@ -54,12 +59,14 @@ def find_layout(rows: list[list[str]], schema: Schema, options: Format) -> Layou
     widths = Counter(map(len, filled.values()))
     width = max(widths, key=lambda width: (widths[width], width), default=0)
     for k, row in filled.items():
-        if _is_record(row, schema):
+        if _is_record(row):
             break
         if schema.is_header(row, options.columns) and (len(row) > 1 or width == 1):
             return Layout(row, k + 1, len(row))
+        if schema is CATALOGUE and len(row) == width and not _is_remark(row[0]):
+            break  # One name makes a catalogue's header, and a film may well be called "Title".
     if options.lenient:
-        chosen = [int(k) + 1 for k in (options.columns or {}).values() if str(k).isdecimal()]
+        chosen = [int(str(k)) + 1 for k in (options.columns or {}).values() if str(k).isdecimal()]
         return Layout(None, 0, max([len(schema.roles), *chosen]))
     body = {
         k: row
@@ -78,7 +85,7 @@ def find_layout(rows: list[list[str]], schema: Schema, options: Format) -> Layou
 
 def _sniff(lines: list[str], schema: Schema) -> str | None:
     # Quoted cells and apostrophes only mislead the sniffer.
-    sample = re.sub(r"\"[^\"]*\"|['\"]", "x", "\n".join(line[:2000] for line in lines))
+    sample = re.sub(QUOTED, "x", "\n".join(line[:2000] for line in lines))
     if lines and all("::" in line for line in sample.split("\n")):
         return "::"
     sniffer = csv.Sniffer()
@@ -89,12 +96,11 @@ def _sniff(lines: list[str], schema: Schema) -> str | None:
         return None
 
 
-def _is_record(cells: list[str], schema: Schema, separator: str | None = None) -> bool:
-    """Whether a row is surely data, so that no header can follow."""
-    numbers = sum(map(is_number, cells))
+def _is_record(cells: list[str], separator: str | None = None) -> bool:
+    """Whether a row starts with a number or has one as its rating, so no header can follow."""
     if separator == " ":  # A title has spaces too, and often a year.
-        return numbers == len(cells)
-    return 2 * numbers > len(cells) or (len(cells) > 2 and is_number(cells[2]))
+        return all(map(is_number, cells))
+    return any(map(is_number, cells[0:3:2]))
 
 
 def _is_remark(cell: str) -> bool:

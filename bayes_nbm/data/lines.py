@@ -5,6 +5,7 @@ import io
 from collections.abc import Iterator
 from typing import IO
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -14,16 +15,20 @@ from bayes_nbm.data.table import Format
 from bayes_nbm.errors import InputError
 
 BLOCK = 2**22
-ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+# Likeliest first: a table of ids holds too little language to tell encodings apart by it.
+ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252", "latin_1"]
 MAX_LINES_IN_CELL = 1000
+UNIT = "\x1f"  # No line holds this control character, so it can stand in for any separator.
 
 
 def line_blocks(file: StoredFile, options: Format) -> Iterator[pa.Array]:
     """Every line of a file, blank ones too, so that a row's position is its line number."""
     with file.open() as stream:
         encoding = options.encoding or _encoding(stream, options.lenient)
+        # Escapes, unlike a replacement character, keep two undecodable ids apart.
+        errors = "backslashreplace" if options.lenient else "surrogateescape"
         try:
-            text = io.TextIOWrapper(stream, encoding, errors="surrogateescape")
+            text = io.TextIOWrapper(stream, encoding, errors)
         except LookupError:
             raise InputError(f"--encoding {encoding!r} is not a known text encoding") from None
         n_lines = n_characters = 0
@@ -32,7 +37,7 @@ def line_blocks(file: StoredFile, options: Format) -> Iterator[pa.Array]:
                 n_characters += len(block)
                 limits.require_bytes(file.name, n_characters, file.size)
                 block = block if n_lines else block.removeprefix("\ufeff")
-                lines = _split(block, options.lenient)
+                lines = _split(block)
                 if not options.lenient:
                     _require_short(lines, file.name, n_lines)
                 n_lines += len(lines)
@@ -58,8 +63,8 @@ def _encoding(stream: IO[bytes], lenient: bool) -> str:
     end = len(sample)
     if end == BLOCK:
         end = next((k for k in range(end - 2, 0, -2) if sample[k] < 0x80), end)
-    match = from_bytes(sample[:end], cp_isolation=ENCODINGS, threshold=10).best()
-    return match.encoding if match and match.encoding != "ascii" else "utf-8"
+    fits = from_bytes(sample[:end], steps=1, cp_isolation=ENCODINGS, threshold=np.inf)
+    return min((fit.encoding for fit in fits), key=ENCODINGS.index, default="utf_8")
 
 
 def _read_block(text: IO[str]) -> str:
@@ -72,9 +77,9 @@ def _read_block(text: IO[str]) -> str:
     return "".join(parts)
 
 
-def _split(block: str, lenient: bool) -> pa.Array:
-    # Undecodable bytes fail here, where their line is known, or become escapes that stay distinct.
-    utf8 = block.removesuffix("\n").encode(errors="backslashreplace" if lenient else "strict")
+def _split(block: str) -> pa.Array:
+    # Undecodable bytes fail here, where their line is known.
+    utf8 = block.removesuffix("\n").replace(UNIT, " ").encode()
     return pc.split_pattern(pa.array([utf8], pa.string()), "\n").flatten()
 
 

@@ -20,6 +20,12 @@ def is_netflix(lines: list[str]) -> bool:
     return re.fullmatch(r"[0-9]+:", first.strip()) is not None
 
 
+def is_netflix_titles(name: str, lines: list[str]) -> bool:
+    return "movie_titles" in name and any(
+        re.match(r"\d+,(\d{4}|NULL),", line) for line in lines[:1]
+    )
+
+
 def netflix_table(files: list[StoredFile], options: Format) -> Table:
     """Also reads probe.txt (customers alone) and qualifying.txt (customers and dates)."""
     options = replace(options, encoding=options.encoding or ("utf-8" if files[1:] else None))

@@ -10,6 +10,8 @@ import pyarrow.compute as pc
 from bayes_nbm.data.ids import factorize
 
 NUMBER = r"[-+]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]+)?"
+# With two marks or more, as in a spreadsheet's timestamp 881,250,949, neither is a decimal mark.
+GROUPED = "^[1-9][0-9]{0,2}([,.' \xa0\u202f][0-9]{3}){2,}$"
 # How R, NumPy, databases and spreadsheets write an empty cell.
 EMPTY = ["", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n"]
 
@@ -41,6 +43,8 @@ def as_text(column: pd.Series) -> pa.ChunkedArray:
 def _untidy_numbers(text: pa.Array) -> np.ndarray:
     coded = text.fill_null("").dictionary_encode()
     cells = pc.utf8_lower(pc.utf8_trim_whitespace(coded.dictionary))
+    grouped = pc.match_substring_regex(cells, GROUPED)
+    cells = pc.if_else(grouped, pc.replace_substring_regex(cells, "[^0-9]", ""), cells)
     cells = pc.replace_substring(pc.replace_substring(cells, "−", "-"), ",", ".")
     other = pc.if_else(pc.is_in(cells, pa.array(EMPTY)), "nan", "inf")
     cells = pc.if_else(pc.match_substring_regex(cells, f"^{NUMBER}$"), cells, other)

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bayes_nbm.data.columns import PAIRS, RATINGS, find_columns
-from bayes_nbm.data.ids import encode, factorize
+from bayes_nbm.data.ids import encode, exact_index, factorize
 from bayes_nbm.data.numbers import as_text, parse_numbers
 from bayes_nbm.data.ratings import Ratings, Scale, checked_scale, without_unused
 from bayes_nbm.data.sources import load_table
@@ -43,6 +43,8 @@ def read_ratings(
     options = Format(columns, separator, encoding, day_first, lenient)
     table = load_table(source, RATINGS, options)
     name = table.name
+    if table.header and lenient:  # A header that cannot be used must fail with or without rows.
+        find_columns(table, RATINGS, columns)
     rows = (
         _rated_rows(table, scale, options) if len(table) else _rated_rows(NOTHING, scale, Format())
     )
@@ -138,7 +140,7 @@ def _ids_as_given(column: pd.Series) -> tuple[Any, np.ndarray]:
     rows, distinct = factorize(column)
     labels = [value.strip() if isinstance(value, str) else value for value in distinct.tolist()]
     missing = np.array([label == "" for label in labels] + [True])[rows]
-    return (pd.Index(labels, tupleize_cols=False).take(rows) if labels else rows), missing
+    return (exact_index(labels).take(rows) if labels else rows), missing
 
 
 def _require_ratings(table: Table, position: int, values: np.ndarray, scale: Scale | None) -> None:

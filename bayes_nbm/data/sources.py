@@ -20,13 +20,16 @@ from bayes_nbm.errors import InputError
 
 def load_table(source: Any, schema: Schema, options: Format) -> Table:
     if not isinstance(source, str | os.PathLike):
-        return _frame_table("the table", _as_frame(source))
+        frame = _as_frame(source)
+        if options.lenient and isinstance(frame.columns, pd.RangeIndex):  # Rows may all be short.
+            frame = frame.reindex(columns=range(max(frame.shape[1], len(schema.roles))))
+        return _frame_table("the table", frame)
     with stored_files(source, schema) as files:
         with files[0].open() as stream:
-            start = stream.read(4)
-        if start == b"PAR1":
+            start = stream.read(5)
+        if start == b"PAR1\x15":
             return _parquet_table(files[0])
-        if start in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+        if start[:4] in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
             return _workbook_table(files[0], schema, options)
         return text_table(files, schema, options)
 
@@ -44,8 +47,11 @@ def _as_frame(source: Any) -> pd.DataFrame:
         try:
             if isinstance(source, Mapping | np.ndarray | pd.Series):
                 return pd.DataFrame(source)
+            rows = list(source)
+            if any(isinstance(row, tuple | list) for row in rows):
+                rows = [row if isinstance(row, tuple | list) else [row] for row in rows]
             # As objects, so that one float or None cannot round a column of large ids.
-            return pd.DataFrame(list(source), dtype=object)
+            return pd.DataFrame(rows, dtype=object)
         except (TypeError, ValueError) as error:
             raise InputError(f"cannot make a table of this {type(source).__name__}") from error
     raise InputError(f"expected a path, a DataFrame or a list of rows, not {type(source).__name__}")
@@ -83,36 +89,31 @@ def _parquet_table(file: StoredFile) -> Table:
 
 def _exact_type(kind: pa.DataType) -> pd.ArrowDtype | None:
     """Keep in Arrow what NumPy would turn into objects, or into floats for one missing id."""
-    return pd.ArrowDtype(kind) if pa.types.is_integer(kind) or kind == pa.string() else None
+    exact = pa.types.is_integer(kind) or kind in (pa.string(), pa.large_string())
+    return pd.ArrowDtype(kind) if exact else None
 
 
 def _workbook_table(file: StoredFile, schema: Schema, options: Format) -> Table:
     """The first sheet with a header that fits, or else the first that is not empty."""
-    from python_calamine import CalamineError, CalamineWorkbook
+    from python_calamine import CalamineError
 
-    tables = []
     try:
         with file.open() as stream:
-            workbook = CalamineWorkbook.from_filelike(stream)
-        for title in workbook.sheet_names:
-            rows = workbook.get_sheet_by_name(title).to_python(skip_empty_area=False)
-            table = _sheet_table(f"{file.name}, sheet {title!r}", rows, schema, options)
-            if table.header and schema.is_header(table.header, options.columns):
-                return table
-            tables.append(table)
+            sheets = pd.read_excel(
+                stream, sheet_name=None, header=None, dtype=str, na_filter=False, engine="calamine"
+            )
     except CalamineError as error:
         raise InputError(f"cannot read {file.name} as a workbook: {error}") from error
-    return next(filter(len, tables), Table(file.name, None, [], str))
+    tables = [
+        _sheet_table(f"{file.name}, sheet {title!r}", sheet, schema, options)
+        for title, sheet in sheets.items()
+    ]
+    headed = [table for table in tables if schema.is_header(table.header or [], options.columns)]
+    return next(iter(headed or filter(len, tables)), Table(file.name, None, [], str))
 
 
-def _sheet_table(name: str, rows: list[list[Any]], schema: Schema, options: Format) -> Table:
-    text = [[_sheet_text(cell) for cell in row] for row in rows]
-    layout = find_layout(text[:SAMPLE_ROWS], schema, options)
-    frame = pd.DataFrame(text[layout.start :], dtype=object).reindex(columns=range(layout.width))
-    columns = [column for _, column in frame.items()]
+def _sheet_table(name: str, sheet: pd.DataFrame, schema: Schema, options: Format) -> Table:
+    layout = find_layout(sheet.head(SAMPLE_ROWS).to_numpy().tolist(), schema, options)
+    body = sheet.iloc[layout.start :].reindex(columns=range(layout.width))
+    columns = [column for _, column in body.items()]
     return Table(name, layout.header, columns, lambda row: f"{name}, row {layout.start + row + 1}")
-
-
-def _sheet_text(cell: Any) -> str:
-    """A workbook stores every number as a float."""
-    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)

@@ -12,7 +12,7 @@ from bayes_nbm.errors import InputError
 
 notice = logging.getLogger("bayes_nbm").warning
 
-Columns = Mapping[str, str | int]
+Columns = Mapping[str, str | int | None]
 
 
 @dataclass(frozen=True)

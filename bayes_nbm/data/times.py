@@ -1,14 +1,18 @@
 """Times as epoch seconds, from numbers in any usual unit or from dates."""
 
 import warnings
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
+from bayes_nbm.data.columns import plain
 from bayes_nbm.data.ids import factorize
-from bayes_nbm.data.numbers import parse_numbers
+from bayes_nbm.data.numbers import as_text, parse_numbers
 from bayes_nbm.data.table import Format, Table
 
+SPREADSHEET_DAY_OF_EPOCH = 25_569
 DAY_AND_MONTH = r"^(\d{1,2})[./-] ?(\d{1,2})[./-] ?(\d{4}|\d{2})((?:\D.*)?)$"
 # A date in words must spell out day, month and year, or the parser would fill in today's.
 FULL_DATE = (
@@ -21,7 +25,12 @@ def parse_times(table: Table, position: int, options: Format) -> np.ndarray:
     column = table.columns[position]
     if column.dtype.kind == "M":
         return _seconds(pd.to_datetime(column, utc=True))
+    if (times := _plain_iso(column)) is not None:
+        return times
     times = parse_numbers(column)
+    if table.header and plain(table.header[position]).endswith("date"):
+        serial = (times > 20_000) & (times < 80_000)  # A spreadsheet's days, from 1954 to 2119.
+        times[serial] = np.round((times[serial] - SPREADSHEET_DAY_OF_EPOCH) * 86_400)
     _to_seconds(times)
     written = np.isinf(times)
     if written.any():
@@ -42,6 +51,17 @@ def parse_times(table: Table, position: int, options: Format) -> np.ndarray:
     return times
 
 
+def _plain_iso(column: pd.Series) -> np.ndarray | None:
+    """A column of nothing but ISO 8601 times is read by Arrow, with no Python object per row."""
+    if column.dtype.kind not in "biuf":
+        text = as_text(column)
+        for zone in None, "UTC":
+            with suppress(pa.ArrowInvalid):
+                micros = text.cast(pa.timestamp("us", zone)).cast(pa.int64())
+                return micros.cast(pa.float64(), safe=False).to_numpy() / 1e6
+    return None
+
+
 def _to_seconds(numbers: np.ndarray) -> None:
     """Convert in place. A number's size tells its unit: 1e11 is 1973 in ms and 5138 in seconds."""
     for low, high, pattern in (19e6, 21e6, "%Y%m%d"), (19e12, 21e12, "%Y%m%d%H%M%S"):
@@ -56,7 +76,9 @@ def _to_seconds(numbers: np.ndarray) -> None:
 
 def _parse_dates(text: pd.Series, options: Format) -> tuple[np.ndarray, np.ndarray]:
     """Seconds (NaN where unreadable or ambiguous), and where day and month could be swapped."""
-    seconds = _strptime(text.where(text.str.match(r"\d{4}")), "ISO8601")
+    # Apart, because pandas 2 gives a time with no zone the zone of the one before it.
+    iso, zoned = text.str.match(r"\d{4}\D"), text.str.contains(r"\d[T ]\d.*[-+Z]")
+    seconds = np.fmax(*(_strptime(text.where(iso & z), "ISO8601") for z in (zoned, ~zoned)))
     ambiguous = np.zeros(len(text), bool)
     parts = text[np.isnan(seconds)].str.extract(DAY_AND_MONTH).dropna()
     if len(parts):
@@ -87,5 +109,5 @@ def _strptime(text: pd.Series, pattern: str) -> np.ndarray:
 
 
 def _seconds(dates: pd.Series) -> np.ndarray:
-    stamps = dates.dt.tz_localize(None).to_numpy("datetime64[us]", na_value=np.datetime64("NaT"))
+    stamps = dates.dt.tz_localize(None).to_numpy().astype("datetime64[us]")
     return (stamps - np.datetime64(0, "us")) / np.timedelta64(1, "s")
