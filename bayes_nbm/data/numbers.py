@@ -1,6 +1,8 @@
 """Numbers as people write them. Each cell is read on its own."""
 
 import re
+from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -24,11 +26,16 @@ def parse_numbers(column: pd.Series) -> np.ndarray:
     """float64 values: NaN where a cell is empty, and infinite where it is no finite number."""
     if column.dtype.kind in "biuf":
         return column.to_numpy(np.float64, copy=True, na_value=np.nan)
-    text = as_text(column)
-    try:
-        return np.require(text.cast(pa.float64()).to_numpy(), requirements="W")
-    except pa.ArrowInvalid:
-        return np.concatenate([_untidy_numbers(chunk) for chunk in text.chunks])
+    return to_floats(as_text(column), _numbers)
+
+
+def to_floats(text: pa.ChunkedArray, convert: Callable[[pa.Array], pa.Array]) -> np.ndarray:
+    """Convert a chunk at a time, so that no step holds a second copy of a long column."""
+    floats, start = np.empty(len(text)), 0
+    for chunk in text.chunks:
+        floats[start : start + len(chunk)] = convert(chunk).to_numpy(zero_copy_only=False)
+        start += len(chunk)
+    return floats
 
 
 def as_text(column: pd.Series) -> pa.ChunkedArray:
@@ -40,7 +47,14 @@ def as_text(column: pd.Series) -> pa.ChunkedArray:
     return pa.chunked_array([text.take(pa.array(rows, mask=rows < 0))])
 
 
-def _untidy_numbers(text: pa.Array) -> np.ndarray:
+def cast(text: pa.Array, kind: pa.DataType) -> pa.Array:
+    text[:10].cast(kind)  # Arrow is slow to fail on many cells, so a few go first.
+    return text.cast(kind)
+
+
+def _numbers(text: pa.Array) -> pa.Array:
+    with suppress(pa.ArrowInvalid):
+        return cast(text, pa.float64())
     coded = text.fill_null("").dictionary_encode()
     cells = pc.utf8_lower(pc.utf8_trim_whitespace(coded.dictionary))
     grouped = pc.match_substring_regex(cells, GROUPED)
@@ -48,4 +62,4 @@ def _untidy_numbers(text: pa.Array) -> np.ndarray:
     cells = pc.replace_substring(pc.replace_substring(cells, "−", "-"), ",", ".")
     other = pc.if_else(pc.is_in(cells, pa.array(EMPTY)), "nan", "inf")
     cells = pc.if_else(pc.match_substring_regex(cells, f"^{NUMBER}$"), cells, other)
-    return cells.cast(pa.float64()).take(coded.indices).to_numpy()
+    return cells.cast(pa.float64()).take(coded.indices)

@@ -14,7 +14,7 @@ from pathlib import Path, PurePath
 from typing import IO, Any
 
 from bayes_nbm.data import datasets, limits
-from bayes_nbm.data.columns import CATALOGUE, Schema
+from bayes_nbm.data.columns import CATALOGUE, RATINGS, Schema
 from bayes_nbm.errors import InputError
 from bayes_nbm.files import StrPath
 
@@ -78,13 +78,14 @@ def stored_files(source: StrPath, schema: Schema) -> Iterator[list[StoredFile]]:
 
 
 def _choose(path: Path, files: dict[PurePath, StoredFile], schema: Schema) -> list[StoredFile]:
-    visible = sorted(name for name in files if not name.name.startswith("."))
+    visible = sorted(name for name in files if not any(part.startswith(".") for part in name.parts))
     for pattern in schema.file_names + (() if schema is CATALOGUE else NETFLIX_NAMES):
         found = [name for name in visible if name.match(pattern)]
         if len(found) == 1 or (found and pattern in NETFLIX_NAMES):
             return [files[name] for name in found]
     tables = [name for name in visible if not name.name.upper().startswith(("README", "LICENSE"))]
-    if len(tables) == 1:
+    # A catalogue is public, so it is never quietly made from the ratings.
+    if len(tables) == 1 and not any(map(tables[0].match, RATINGS.file_names)):
         return [files[tables[0]]]
     held = ", ".join(map(str, tables[:8])) + ", ..." * (len(tables) > 8) or "no files"
     raise InputError(

@@ -2,14 +2,16 @@
 
 import warnings
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from bayes_nbm.data.columns import plain
 from bayes_nbm.data.ids import factorize
-from bayes_nbm.data.numbers import as_text, parse_numbers
+from bayes_nbm.data.numbers import as_text, cast, parse_numbers, to_floats
 from bayes_nbm.data.table import Format, Table
 
 SPREADSHEET_DAY_OF_EPOCH = 25_569
@@ -57,9 +59,13 @@ def _plain_iso(column: pd.Series) -> np.ndarray | None:
         text = as_text(column)
         for zone in None, "UTC":
             with suppress(pa.ArrowInvalid):
-                micros = text.cast(pa.timestamp("us", zone)).cast(pa.int64())
-                return micros.cast(pa.float64(), safe=False).to_numpy() / 1e6
+                return to_floats(text, partial(_iso_seconds, zone=zone))
     return None
+
+
+def _iso_seconds(text: pa.Array, zone: str | None) -> pa.Array:
+    micros = cast(text, pa.timestamp("us", zone)).cast(pa.int64())
+    return pc.divide(micros.cast(pa.float64(), safe=False), 1e6)
 
 
 def _to_seconds(numbers: np.ndarray) -> None:

@@ -75,6 +75,8 @@ def test_folders_and_zips(saved, rows, tmp_path):
     assert rows(read_ratings(saved(zipped({"any.csv": "a,b,1"}), "one.zip"))) == [("a", "b", 1)]
     with pytest.raises(InputError, match=r"holds a\.csv, b\.csv"):
         read_ratings(saved(zipped({"a.csv": "", "b.csv": ""}), "two.zip"))
+    with pytest.raises(InputError, match=r"should hold one file named u\.item"):
+        read_items(saved(zipped({"ratings.csv": "a,b,1"}), "ratings.zip"))
     with pytest.raises(InputError, match="no such file"):
         read_ratings(tmp_path / "absent.csv")
 
