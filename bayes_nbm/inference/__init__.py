@@ -1,0 +1,1 @@
+"""MAP, variational inference and sampling, all on the one NumPyro model."""

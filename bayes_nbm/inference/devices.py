@@ -1,0 +1,45 @@
+"""Data parallelism: every device holds the model and the ratings, and reads its share of a step."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from bayes_nbm.errors import InputError
+from bayes_nbm.model.arrays import Array
+
+DeviceChoice = int | Sequence[Any] | None
+
+
+@dataclass(frozen=True)
+class Devices:
+    mesh: Mesh
+
+    @classmethod
+    def of(cls, devices: DeviceChoice) -> Self:
+        """The given devices, the first so many, or by default all, those of other hosts too."""
+        present = jax.devices()
+        if isinstance(devices, int):
+            if not 1 <= devices <= len(present):
+                raise InputError(f"devices must be between 1 and {len(present)}, not {devices}")
+            devices = present[:devices]
+        return cls(Mesh(np.array(devices or present), ["blocks"]))
+
+    def __len__(self) -> int:
+        return self.mesh.size
+
+    def replicated(self, tree: Any) -> Any:
+        """A copy on every device. Each process must pass the same values."""
+        everywhere = NamedSharding(self.mesh, PartitionSpec())
+        return jax.tree.map(
+            lambda array: jax.make_array_from_process_local_data(everywhere, np.asarray(array)),
+            tree,
+        )
+
+    def divided(self, windows: Array) -> Array:
+        """Inside compiled code, give each device some of a step's blocks. XLA sums the gradients."""
+        by_block = NamedSharding(self.mesh, PartitionSpec("blocks"))
+        return jax.lax.with_sharding_constraint(windows, by_block)

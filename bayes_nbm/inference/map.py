@@ -1,0 +1,121 @@
+"""Maximum a posteriori fitting."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+
+from bayes_nbm.data import read_items, read_ratings
+from bayes_nbm.errors import InputError
+from bayes_nbm.inference.devices import DeviceChoice, Devices
+from bayes_nbm.inference.epochs import site_of, svi_epochs
+from bayes_nbm.inference.training import Training
+from bayes_nbm.inference.validation import Validation
+from bayes_nbm.model import Model, Problem, presets
+from bayes_nbm.model.arrays import Arrays, single_threaded_blas
+from bayes_nbm.model.evidence import Evidence
+from bayes_nbm.progress import tracked
+from bayes_nbm.recommender.recommender import Recommender
+
+# Leaving out less than this share of the ratings costs less than a second fit is worth.
+REFIT_SHARE = 0.02
+
+
+def fit(
+    model: Model | str,
+    ratings: Any,
+    items: Any = None,
+    *,
+    seed: int = 0,
+    progress: bool | None = None,
+    devices: DeviceChoice = None,
+    **training: Any,
+) -> Recommender:
+    """Fit a model, or the preset of that name, by MAP. Other keywords are those of `Training`.
+
+    With early stopping, the number of epochs is chosen on a validation part of `ratings`, which
+    also calibrates the intervals; the fit is then repeated on all of them.
+    """
+    model, ratings = presets.resolve(model), read_ratings(ratings)
+    side = None if items is None else read_items(items)
+    evidence = Evidence.exact(ratings, side)
+    settings = Training(**training).completed(model, len(ratings))
+    random, on = generator(seed), Devices.of(devices)
+    validation = Validation.hold_out(evidence, settings.validation or 0, random)
+    report: dict[str, Any] = {"method": "map", "seed": seed, "training": settings.to_config()}
+    fits, curve, calibration = [], [], 1.0
+
+    with single_threaded_blas():
+        if validation is not None:
+            problem = Problem.given(model, validation.evidence)
+            trail = descend(problem, settings, random, on)
+            trail = iter(tracked(trail, "Choosing the epochs", progress, settings.epochs))
+            best, curve, calibration = validation.stop_early(problem, trail, settings.patience)
+            report["best_epoch"] = best.epoch
+            if settings.validation < REFIT_SHARE:
+                fits.append(best.values)
+        if not fits:
+            problem = Problem.given(model, evidence)
+        while len(fits) < (settings.restarts or 1):
+            epochs = report.get("best_epoch", settings.epochs)
+            trail = itertools.islice(descend(problem, settings, random, on), epochs + 1)
+            losses = []
+            for values, loss in tracked(trail, "Fitting", progress, epochs + 1):  # noqa: B007
+                losses.append(loss)
+            fits.append({name: np.asarray(value) for name, value in values.items()})
+            curve = curve or [{"epoch": k, "loss": loss} for k, loss in enumerate(losses)][1:]
+
+    draws = {name: np.stack([values[name] for values in fits]) for name in fits[0]}
+    report |= {"n_ratings": len(ratings), "n_users": ratings.n_users, "curve": curve}
+    return replace(Recommender.of(problem, draws, report), calibration=calibration)
+
+
+def descend(
+    problem: Problem, settings: Training, random: np.random.Generator, devices: Devices
+) -> Iterator[tuple[Arrays, float | None]]:
+    """The latents at the start and after each epoch, with the loss for each rating.
+
+    The next epoch overwrites the arrays, so copy any that must last.
+    """
+    start = problem.start(random)
+    yield start, None
+    if not (start and settings.epochs):
+        return
+
+    def plan() -> Any:
+        return problem.epoch(random, batch_size=settings.batch_size, shards=len(devices))
+
+    first = plan()
+    named = settings.learning_rate is not None
+    epochs = svi_epochs(
+        problem,
+        point_mass,
+        {f"{name}:loc": value for name, value in start.items()},
+        settings.transformation(problem, first.steps),
+        itertools.chain([first], (plan() for _ in range(settings.epochs - 1))),
+        devices=devices,
+        seed=0,
+        authors_gradient=settings.gradient == "authors",
+        setting=f"learning_rate (now {settings.learning_rate:g})" if named else "the step size",
+    )
+    del start
+    for values, loss in epochs:
+        named_values = {site_of(name): value for name, value in values.items()}
+        yield named_values, loss / len(problem.evidence.ratings)
+
+
+def point_mass(start: Arrays) -> None:
+    """The guide that makes SVI a search for the mode."""
+    for name, value in start.items():
+        point = dist.Delta(numpyro.param(name, value), event_dim=value.ndim, validate_args=False)
+        numpyro.sample(site_of(name), point)
+
+
+def generator(seed: int) -> np.random.Generator:
+    if not isinstance(seed, int | np.integer) or seed < 0:
+        raise InputError(f"the seed must be a whole number, zero or more, not {seed!r}")
+    return np.random.default_rng(seed)

@@ -1,0 +1,88 @@
+"""How a MAP fit is trained, and the defaults that follow from the model and the data."""
+
+from typing import Any, Literal, Self
+
+import optax
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, SkipValidation
+
+from bayes_nbm.errors import InputError
+from bayes_nbm.inference.epochs import site_of
+from bayes_nbm.model import Full, Model, Problem, WeightedMean
+from bayes_nbm.model.settings import Settings
+
+MOST_VALIDATION_RATINGS = 10_000
+
+
+class Training(Settings):
+    """Whatever is left None is chosen by `completed`."""
+
+    # "sgd" is the paper's: an epoch moves as one step of this rate on its summed error.
+    optimiser: SkipValidation[Literal["adam", "sgd"] | optax.GradientTransformation | None] = None
+    learning_rate: PositiveFloat | None = None
+    gradient: Literal["exact", "authors"] | None = None  # the authors hold the denominator fixed
+    epochs: NonNegativeInt | None = None
+    batch_size: PositiveInt | None = None  # users in a step
+    validation: float | None = Field(None, ge=0, lt=1)  # the share held out for early stopping
+    patience: PositiveInt = 2  # epochs without a better validation error before it stops
+    restarts: PositiveInt | None = (
+        None  # fits from different starts, whose predictions are averaged
+    )
+    fast: bool = False
+
+    def completed(self, model: Model, n_ratings: int) -> Self:
+        named = self.optimiser in ("adam", "sgd", None)
+        if not (named or isinstance(self.optimiser, optax.GradientTransformation)):
+            raise InputError(f"optimiser: adam, sgd or an optax optimiser, not {self.optimiser!r}")
+        if not named and self.learning_rate is not None:
+            raise InputError("learning_rate: an optax optimiser brings its own")
+        defaults: dict[str, Any]
+        if isinstance(model.rule, WeightedMean):
+            free = any(isinstance(layer.basis, Full) for layer in model.layers)
+            optimiser = self.optimiser or ("sgd" if free else "adam")
+            # A step on Γ moves S by φ², and the weighted mean ignores the scale of S.
+            defaults = {
+                "optimiser": optimiser,
+                "learning_rate": 0.3 if optimiser == "sgd" else 0.02,
+                "gradient": "authors" if optimiser == "sgd" else "exact",
+                "epochs": 4 if self.fast else 30,
+                "validation": min(0.1, MOST_VALIDATION_RATINGS / n_ratings),
+                "restarts": 1,
+            }
+        else:
+            epochs = 10 if n_ratings < 3e6 else 6 if n_ratings < 3e7 else 3
+            defaults = {
+                "optimiser": "adam",
+                "learning_rate": 0.15,
+                "gradient": "exact",
+                "epochs": max(2, epochs * 2 // 5) if self.fast else epochs,
+                "validation": 0.0,
+                "restarts": 1,
+            }
+        if not named:
+            del defaults["learning_rate"]
+        return self.replace(**{k: v for k, v in defaults.items() if getattr(self, k) is None})
+
+    def transformation(self, problem: Problem, steps: int) -> optax.GradientTransformation:
+        """The optax optimiser, for epochs of `steps` steps."""
+        if not isinstance(self.optimiser, str):
+            assert self.optimiser is not None
+            return self.optimiser
+        assert self.learning_rate is not None and self.epochs is not None
+        if self.optimiser == "sgd":
+            # The loss is α_R times the paper's error, and each batch stands for all the data.
+            return optax.sgd(self.learning_rate / problem.model.noise.precision / steps)
+        return adam(problem, self.learning_rate, self.epochs * steps)
+
+    def to_config(self) -> dict[str, Any]:
+        named = self.optimiser is None or isinstance(self.optimiser, str)
+        return super().to_config() | {"optimiser": self.optimiser if named else "optax"}
+
+
+def adam(problem: Problem, rate: float, total_steps: int) -> optax.GradientTransformation:
+    """Adam, with a rate that falls linearly to zero over the second half."""
+    half = max(total_steps // 2, 1)
+    paces = {name: latent.pace for name, latent in problem.latents.items()}
+    return optax.chain(
+        optax.adam(optax.linear_schedule(rate, 0.0, half, transition_begin=half), b1=0.8, b2=0.99),
+        optax.stateless(lambda moves, _: {k: paces[site_of(k)] * v for k, v in moves.items()}),
+    )

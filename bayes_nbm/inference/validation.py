@@ -1,0 +1,63 @@
+"""Early stopping on a part of the training data."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from bayes_nbm.data import Ratings
+from bayes_nbm.metrics import rmse
+from bayes_nbm.model import Problem
+from bayes_nbm.model.arrays import Arrays
+from bayes_nbm.model.evidence import Evidence, rows_of
+from bayes_nbm.recommender.histories import Histories
+from bayes_nbm.recommender.posterior import Posterior
+from bayes_nbm.recommender.prediction import predictive
+
+FEWEST_RATINGS = 20
+SMALLEST_GAIN = 1e-4  # of the standardised error
+
+
+class Best(NamedTuple):
+    epoch: int
+    values: Arrays
+
+
+@dataclass(frozen=True, eq=False)
+class Validation:
+    evidence: Evidence  # of the other ratings only, so that no mean or Ω has seen the held ones
+    held: Ratings
+
+    @classmethod
+    def hold_out(cls, evidence: Evidence, share: float, random: np.random.Generator) -> Self | None:
+        """None if `share` of the ratings is too few to judge by."""
+        ratings = evidence.ratings
+        count = min(round(share * len(ratings)), len(ratings) - 1)
+        if count < FEWEST_RATINGS:
+            return None
+        held = np.zeros(len(ratings), bool)
+        held[random.choice(len(ratings), count, replace=False)] = True
+        return cls(Evidence.exact(rows_of(ratings, ~held), evidence.items), rows_of(ratings, held))
+
+    def stop_early(
+        self, problem: Problem, trail: Iterator[tuple[Arrays, float | None]], patience: int
+    ) -> tuple[Best, list[dict[str, Any]], float]:
+        """The best epoch, the learning curve, and the factor that calibrates the variances."""
+        held, curve, lowest = self.held, [], np.inf
+        histories = None
+        for epoch, (values, loss) in enumerate(trail):
+            values = {name: np.array(value) for name, value in values.items()}
+            posterior = Posterior.of(problem, {name: a[None] for name, a in values.items()}, {})
+            histories = histories or Histories.of(posterior, self.evidence.ratings, held.user_ids)
+            result = predictive(posterior, histories, held.users, held.items, held.times)
+            expected = np.clip(result.mean, *held.scale)
+            error = rmse(held.values, expected)
+            curve.append({"epoch": epoch, "loss": loss, "validation_rmse": error})
+            if error < lowest - SMALLEST_GAIN * posterior.unit:
+                lowest, best = error, Best(epoch, values)
+                ratios = (held.values - expected) ** 2 / (result.expected_variance + result.noise)
+            elif epoch - best.epoch >= patience:
+                break
+        # Shrunk toward one, as a few ratings say little about a variance.
+        return best, curve, float((ratios.sum() + FEWEST_RATINGS) / (len(held) + FEWEST_RATINGS))

@@ -1,0 +1,121 @@
+"""The two forms of a constraint: tabulated rows, or a kernel on per-item vectors."""
+
+import math
+from collections.abc import Callable
+
+import jax.numpy as jnp
+import numpy as np
+from pydantic import Field
+
+from bayes_nbm.errors import InputError
+from bayes_nbm.model.arrays import Array, Arrays, gather
+from bayes_nbm.model.evidence import Evidence
+from bayes_nbm.model.settings import Part
+
+Rows = Callable[[slice], np.ndarray]
+
+
+class Constraint(Part):
+    """A symmetric items × items matrix Ω. The weighted-mean rule needs only its `rows`."""
+
+    def available(self, evidence: Evidence) -> bool:
+        """Whether the data that it is made from were given."""
+        return True
+
+    def rows(self, evidence: Evidence) -> Rows:
+        """A function from a slice of items to their rows of Ω: [len(slice), items]."""
+        raise NotImplementedError
+
+    def features(self, evidence: Evidence, known: Arrays) -> Arrays:
+        """The arrays that `between` reads. Layers share them, so skip any that is `known`."""
+        raise InputError(
+            f"the interpolation rule cannot use {self.kind}: it needs a positive semi-definite "
+            "constraint made from per-item vectors, such as audience, tags or text"
+        )
+
+    def between(self, a: Arrays, b: Arrays) -> Array:
+        """Ω [..., n, m] from the arrays gathered for n items and for m items."""
+        raise NotImplementedError
+
+
+class Kernel(Constraint):
+    """A positive semi-definite Ω, computed for any block from one vector for each item."""
+
+    @property
+    def key(self) -> str:
+        """The name of its vectors. Kernels with the same key share them."""
+        return f"item/{self.kind}"
+
+    def vectors(self, evidence: Evidence) -> np.ndarray:
+        """[items, dimensions], with or without the last row, that of an unknown item."""
+        raise NotImplementedError
+
+    def compare(self, a: Array, b: Array) -> Array:
+        """[..., n, d] and [..., m, d] to [..., n, m]."""
+        return a @ b.mT
+
+    def descriptors(self, vectors: np.ndarray) -> np.ndarray:
+        """Regressors, of length near one, from which latents of the same items are predicted."""
+        return vectors
+
+    def features(self, evidence: Evidence, known: Arrays) -> Arrays:
+        if self.key in known:
+            return {}
+        vectors = self.vectors(evidence).astype(np.float32)
+        return {self.key: np.pad(vectors, [(0, evidence.n_items - len(vectors)), (0, 0)])}
+
+    def between(self, a: Arrays, b: Arrays) -> Array:
+        return self.compare(a[self.key], b[self.key])
+
+    def rows(self, evidence: Evidence) -> Rows:
+        features = {name: jnp.asarray(array) for name, array in self.features(evidence, {}).items()}
+        return lambda items: np.asarray(self.between(gather(features, items), features))
+
+
+class Ones(Constraint):
+    """Ω = 1: the basis alone."""
+
+    kind = "ones"
+
+    def rows(self, evidence: Evidence) -> Rows:
+        shape = (evidence.n_items, evidence.n_items)
+        return lambda items: np.broadcast_to(np.float32(1), shape)[items]
+
+    def features(self, evidence: Evidence, known: Arrays) -> Arrays:
+        return {}
+
+    def between(self, a: Arrays, b: Arrays) -> Array:
+        return 1.0
+
+
+class Product(Constraint):
+    """The entrywise product of constraints: items must be close in every way at once."""
+
+    kind = "product"
+    of: tuple[Constraint, ...] = Field(min_length=1)
+
+    def available(self, evidence: Evidence) -> bool:
+        return all(factor.available(evidence) for factor in self.of)
+
+    def rows(self, evidence: Evidence) -> Rows:
+        factors = [factor.rows(evidence) for factor in self.of]
+        return lambda items: np.prod([rows(items) for rows in factors], axis=0)
+
+    def features(self, evidence: Evidence, known: Arrays) -> Arrays:
+        features: Arrays = {}
+        for factor in self.of:
+            features |= factor.features(evidence, known | features)
+        return features
+
+    def between(self, a: Arrays, b: Arrays) -> Array:
+        return math.prod(factor.between(a, b) for factor in self.of)
+
+
+class Direction(Kernel):
+    """Compares unit vectors by their cosine e, or by exp(sharpness · (e − 1)) if that is given."""
+
+    sharpness: float | None = Field(None, gt=0)
+
+    def compare(self, a: Array, b: Array) -> Array:
+        cosine = a @ b.mT
+        return cosine if self.sharpness is None else jnp.exp(self.sharpness * (cosine - 1))

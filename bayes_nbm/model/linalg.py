@@ -1,0 +1,36 @@
+"""Linear algebra on the host, for features."""
+
+from typing import Any
+
+import numpy as np
+
+
+def leading_components(matrix: Any, rank: int) -> tuple[np.ndarray, np.ndarray]:
+    """Singular values [rank] and right vectors [columns, rank], zero past the matrix's own rank.
+
+    This is subspace iteration (Halko, Martinsson and Tropp 2011). scikit-learn has it too, but
+    importing that takes longer than the whole computation on a million ratings.
+    """
+    width = min(rank + 8, *matrix.shape)
+    basis = np.random.default_rng(0).standard_normal((matrix.shape[1], width), np.float32)
+    for _ in range(4):
+        basis = np.linalg.qr(matrix.T @ (matrix @ basis)).Q
+    projected = matrix @ basis
+    squares, rotation = np.linalg.eigh((projected.T @ projected).astype(np.float64))
+    kept = np.flatnonzero(squares > 1e-6 * squares.max(initial=0))[::-1][:rank]
+    values, vectors = np.zeros(rank, np.float32), np.zeros((len(basis), rank), np.float32)
+    values[: len(kept)], vectors[:, : len(kept)] = np.sqrt(squares[kept]), basis @ rotation[:, kept]
+    return values, vectors
+
+
+def unit_rows(vectors: np.ndarray) -> np.ndarray:
+    """Each row at length one; a row of zeros, up to rounding, becomes zero."""
+    lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+    return vectors / np.where(lengths > 1e-6 * lengths.max(initial=0), lengths, np.inf)
+
+
+def reduced(matrix: Any, rank: int) -> np.ndarray:
+    """Dense rows of at most `rank` columns whose inner products approximate the matrix's."""
+    if matrix.shape[1] <= rank:
+        return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+    return matrix @ leading_components(matrix, rank)[1]

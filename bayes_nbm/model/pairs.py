@@ -1,0 +1,99 @@
+"""The pairs of items on which the weighted-mean rule keeps a similarity, each pair once.
+
+Either all pairs, in the order of the rows of the lower triangle, or each item's strongest
+candidates, with ``item/candidates`` and ``item/slots`` to find them.
+"""
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from bayes_nbm.model.arrays import Array, Arrays
+from bayes_nbm.model.constraints.base import Rows
+
+CELLS_PER_BLOCK = 1 << 22
+INDICES = frozenset({"pair/left", "pair/right", "item/candidates", "item/slots"})
+
+
+def all_pairs(constraints: Sequence[Rows], n_items: int) -> tuple[Arrays, np.ndarray]:
+    """No index, and each constraint on every pair: [constraints, pairs]."""
+
+    def lower_triangle(block: slice) -> np.ndarray:
+        below = np.arange(n_items) < np.arange(n_items)[block, None]
+        return np.stack([rows(block)[below] for rows in constraints])
+
+    return {}, np.hstack(list(_over_blocks(lower_triangle, n_items)))
+
+
+def strongest_pairs(
+    constraints: Sequence[Rows], weights: Sequence[float], popularity: np.ndarray, count: int
+) -> tuple[Arrays, np.ndarray]:
+    """The index of each item's `count` candidates, and each constraint on those pairs.
+
+    Strength is Σ φ Ω. Ties go to popular items, which users are likelier to have rated.
+    """
+    n_items = len(popularity)
+    tie_break = (1e-4 * popularity).astype(np.float32)
+
+    def strongest(block: slice) -> tuple[np.ndarray, np.ndarray]:
+        omegas = [rows(block) for rows in constraints]
+        strength = np.broadcast_to(tie_break, omegas[0].shape).copy()
+        for weight, omega in zip(weights, omegas, strict=True):
+            strength += weight * omega
+        np.fill_diagonal(strength[:, block], -np.inf)
+        chosen = np.sort(np.argpartition(strength, -count)[:, -count:])
+        return chosen, np.stack([np.take_along_axis(omega, chosen, 1) for omega in omegas])
+
+    chosen, omegas = zip(*_over_blocks(strongest, n_items), strict=True)
+    candidates, own = np.vstack(chosen), np.arange(n_items)[:, None]
+    keys = np.maximum(own, candidates) * n_items + np.minimum(own, candidates)
+    keys, first, slots = np.unique(keys, return_index=True, return_inverse=True)
+    index = {
+        "pair/left": keys // n_items,
+        "pair/right": keys % n_items,
+        "item/candidates": candidates,
+        "item/slots": slots.reshape(candidates.shape),
+    }
+    on_pairs = np.hstack(omegas).reshape(len(constraints), -1)[:, first]
+    return {name: array.astype(np.int32) for name, array in index.items()}, on_pairs
+
+
+def ends(n_items: int) -> Arrays:
+    """The two items of each of all pairs."""
+    left, right = np.tril_indices(n_items, -1)
+    return {"pair/left": left.astype(np.int32), "pair/right": right.astype(np.int32)}
+
+
+def square(values: Array, n_items: int) -> Array:
+    """The symmetric matrix, with a zero diagonal, that holds `values` of all pairs."""
+    item = jnp.arange(n_items)
+    padded = jnp.pad(values, (0, n_items))
+    # Whole rows at a time: several times faster than a gather of single entries.
+    rows = jax.vmap(lambda i: jax.lax.dynamic_slice(padded, [_row_start(i)], [n_items]))(item)
+    lower = jnp.where(item < item[:, None], rows, 0)
+    return lower + lower.T
+
+
+def look_up(values: Array, tables: Arrays, rows: Array, columns: Array) -> Array:
+    """[rows, columns] of a per-pair array; zero for an item with itself or a non-candidate."""
+    if "item/candidates" not in tables:
+        high, low = jnp.maximum(rows[:, None], columns), jnp.minimum(rows[:, None], columns)
+        return jnp.where(high > low, values.at[_row_start(high) + low].get(mode="clip"), 0)
+    candidates = tables["item/candidates"][rows]
+    place = jax.vmap(lambda row: jnp.searchsorted(row[:-1], columns))(candidates)
+    found = jnp.take_along_axis(candidates, place, 1) == columns
+    return jnp.where(found, values[jnp.take_along_axis(tables["item/slots"][rows], place, 1)], 0)
+
+
+def _row_start(item: Array) -> Array:
+    return item * (item - 1) // 2
+
+
+def _over_blocks(function: Any, n_items: int) -> Iterator[Any]:
+    size = max(1, CELLS_PER_BLOCK // n_items)
+    with ThreadPoolExecutor(2) as pool:
+        yield from pool.map(function, (slice(i, i + size) for i in range(0, n_items, size)))

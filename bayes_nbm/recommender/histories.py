@@ -1,0 +1,115 @@
+"""Users' own ratings, in the terms of a fitted model."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from bayes_nbm.data import Ids, Ratings, read_ratings
+from bayes_nbm.errors import InputError
+from bayes_nbm.model.batches import Observations, time_origins
+from bayes_nbm.model.evidence import rows_of
+from bayes_nbm.model.rules import Query
+from bayes_nbm.recommender.naming import find_items
+from bayes_nbm.recommender.posterior import Posterior
+
+# Conditioning costs the cube of the history. Of a longer one the latest ratings are used or,
+# without times, those of the most rated items.
+LONGEST_HISTORY = 2048
+TYPED_USER = "you"
+
+
+@dataclass(frozen=True, eq=False)
+class Histories:
+    """The ratings of known items by some users, who are numbered in the order asked for."""
+
+    user_ids: Ids
+    ratings: Ratings  # all of them, by user
+    observed: Observations  # of those within `LONGEST_HISTORY`
+    origins: np.ndarray
+
+    @classmethod
+    def of(cls, posterior: Posterior, history: Ratings, user_ids: Ids) -> Self:
+        users = user_ids.codes(history.user_ids)[history.users]
+        rows = np.flatnonzero(users >= 0)
+        items = posterior.item_ids.codes(history.item_ids)[history.items[rows]]
+        if unknown := int((items < 0).sum()):
+            logging.getLogger("bayes_nbm").warning(
+                f"{unknown:,} of {len(rows):,} ratings in the history are of items that the "
+                "model does not know, and were not used"
+            )
+        rows, items = rows[items >= 0], items[items >= 0]
+        times = None if history.times is None else history.times[rows]
+        ratings = Ratings.from_codes(
+            users[rows], items, history.values[rows], user_ids, posterior.item_ids, times
+        )
+        footprints = posterior.model.mean.footprints(posterior.features)
+
+        def observe(ratings: Ratings) -> Observations:
+            return Observations.of(ratings, posterior.centre, posterior.unit, footprints)
+
+        observed, recent = observe(ratings), ratings
+        if observed.counts.max(initial=0) > LONGEST_HISTORY:
+            recent = _shortened(ratings, posterior.features["item/count"])
+            observed = observe(recent)._replace(pooled=observed.pooled)
+        return cls(user_ids, ratings, observed, time_origins(recent))
+
+    def holds(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        """Whether each pair is among the ratings that are conditioned on."""
+        span = np.int64(self.ratings.n_items + 1)
+        raters = np.repeat(np.arange(len(self.user_ids)), self.observed.counts)
+        keys, wanted = np.append(raters * span + self.observed.items, -1), users * span + items
+        return keys[np.searchsorted(keys[:-1], wanted)] == wanted
+
+    def queries(
+        self, users: np.ndarray, length: int, targets: np.ndarray, times: np.ndarray
+    ) -> Query:
+        """Histories of `users` [B], padded to `length`, with `targets` and `times` [B, T]."""
+        observed = self.observed
+        valid = np.arange(length) < observed.counts[users, None]
+        rows = (observed.first[users, None] + np.arange(length))[valid]
+
+        def padded(column: np.ndarray | None, empty: Any) -> np.ndarray:
+            result = np.full(valid.shape, empty)
+            if column is not None:
+                result[valid] = column[rows]
+            return result
+
+        return Query(
+            items=padded(observed.items, np.int32(0)),
+            values=padded(observed.values, np.float32(0)),
+            times=padded(observed.times, np.float32("nan")),
+            valid=valid,
+            pooled=observed.pooled[users],
+            count=self.ratings.user_counts[users].astype(np.int32),
+            targets=targets.astype(np.int32),
+            target_times=(times - self.origins[users, None]).astype(np.float32),
+        )
+
+
+def read_history(posterior: Posterior, history: Any) -> Ratings:
+    """Ratings from any source, from one user's {item or title: rating}, or from None."""
+    if history is not None and not isinstance(history, Mapping | pd.Series):
+        return read_ratings(history, allow_empty=True)
+    typed = {} if history is None else dict(history)
+    values = pd.to_numeric(np.array(list(typed.values()), object), errors="coerce")
+    for name, value in zip(typed, values, strict=True):
+        if not np.isfinite(value):
+            raise InputError(f"the rating of {name!r} is {typed[name]!r}, not a finite number")
+    items = find_items(posterior, list(typed))
+    return Ratings.from_codes(
+        np.zeros(len(items)), items, values, Ids([TYPED_USER]), posterior.item_ids
+    )
+
+
+def _shortened(ratings: Ratings, item_counts: np.ndarray) -> Ratings:
+    when = np.zeros(len(ratings)) if ratings.times is None else ratings.times
+    order = np.lexsort(
+        (item_counts[ratings.items], np.nan_to_num(when, nan=-np.inf), ratings.users)
+    )
+    from_last = np.cumsum(ratings.user_counts)[ratings.users] - np.arange(len(ratings))
+    kept = np.sort(order[from_last <= LONGEST_HISTORY])
+    return rows_of(ratings, kept)

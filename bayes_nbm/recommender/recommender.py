@@ -1,0 +1,175 @@
+"""What `fit`, `sample` and `release` return."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, get_args
+
+import numpy as np
+import pandas as pd
+
+from bayes_nbm.data import Ids, Ratings, read_pairs
+from bayes_nbm.data.ids import encode
+from bayes_nbm.errors import InputError
+from bayes_nbm.files import StrPath
+from bayes_nbm.recommender import similarity
+from bayes_nbm.recommender.explanation import Explanation, explanation
+from bayes_nbm.recommender.histories import Histories, read_history
+from bayes_nbm.recommender.naming import find_items, item_columns
+from bayes_nbm.recommender.posterior import Posterior
+from bayes_nbm.recommender.prediction import Predictive, predictive
+from bayes_nbm.recommender.ranking import Order, top_items, usual_support
+
+
+class Recommender(Posterior):
+    """A fitted model. It holds items only, so every question comes with a `history`: ratings
+    from any source that `read_ratings` takes, or one user's ``{item or title: rating}``."""
+
+    def predict(self, pairs: Any, history: Any, *, level: float = 0.9) -> pd.DataFrame:
+        """One row for each (user, item[, time]) of `pairs`, in order.
+
+        `lower` and `upper` bound a new rating, whose deviation is `rating_sd`; `expected_sd` is
+        that of the expected rating. `known_user` and `known_item` flag the fallbacks.
+        """
+        pairs = read_pairs(pairs)
+        result, known = self._predictive(pairs, history)
+        columns = result.columns(self.scale, level)
+        return pairs[["user", "item"]].assign(**columns, **known)
+
+    def predict_draws(self, pairs: Any, history: Any) -> np.ndarray:
+        """The unclipped expected rating under each draw: [draws, pairs]."""
+        return self._predictive(read_pairs(pairs), history)[0].draws
+
+    def recommend(
+        self,
+        history: Any,
+        *,
+        user: Any = None,
+        n: int = 10,
+        by: Order = "expected",
+        candidates: Sequence[Any] | None = None,
+        min_ratings: float | None = None,
+        level: float = 0.9,
+        seed: int | None = None,
+    ) -> pd.DataFrame:
+        """The top `n` unseen items for `user` (one id or a list), or for all users of `history`.
+
+        `by` ranks on the expected rating, its 95% lower bound, or a Thompson draw of it. Items
+        with fewer than `min_ratings` in training only fill lists that would be short; the
+        default is 10 to 20, or none when `candidates` are given.
+        """
+        _require_positive(n)
+        if by not in get_args(Order):
+            raise InputError(f"rank by one of {', '.join(get_args(Order))}, not {by!r}")
+        histories = self._histories(history, user)
+        if candidates is None:
+            rows = np.arange(len(self.item_ids))
+        else:
+            rows = np.unique(find_items(self, list(candidates)))
+        if min_ratings is None:
+            min_ratings = usual_support(self.features["item/count"]) if candidates is None else 0
+        random = np.random.default_rng(seed)
+        batches = top_items(
+            self, histories, rows, n=n, by=by, min_ratings=min_ratings, random=random
+        )
+        users, ranks, items, scores = map(np.concatenate, zip(*batches, strict=True))
+        return pd.DataFrame(
+            {"user": histories.user_ids.labels.take(users), "rank": ranks}
+            | item_columns(self, items)
+            | {"score": scores}
+            | predictive(self, histories, users, items).columns(self.scale, level)
+        )
+
+    def explain(
+        self, item: Any, history: Any, *, user: Any = None, n: int = 10, time: float | None = None
+    ) -> Explanation:
+        """The prediction of `item` (id or title) as a sum over the user's `n` main neighbours.
+
+        `time` is that of the rating, in epoch seconds.
+        """
+        _require_positive(n)
+        histories = self._histories(history, user)
+        if len(histories.user_ids) != 1:
+            raise InputError("say which one user of the history to explain the prediction for")
+        row = int(find_items(self, [item])[0])
+        label = self.item_ids.labels[row : row + 1].tolist()[0]
+        return explanation(self, histories, label, row, np.nan if time is None else time, n)
+
+    def similar_items(
+        self, item: Any, *, n: int = 10, min_ratings: float | None = None, level: float = 0.9
+    ) -> pd.DataFrame:
+        """The `n` items of largest s_ij, with its credible interval; `min_ratings` as above."""
+        _require_positive(n)
+        row, others = find_items(self, [item]), np.arange(len(self.item_ids))
+        draws = similarity.layer_draws(self, row, others).sum(axis=1)[:, 0]
+        counts = self.features["item/count"][:-1]
+        obscure = counts < (usual_support(counts) if min_ratings is None else min_ratings)
+        order = np.lexsort((-draws.mean(axis=0), obscure))
+        best = order[order != row][:n]
+        return pd.DataFrame(
+            {"rank": 1 + np.arange(len(best))}
+            | item_columns(self, best)
+            | similarity.summary(draws[:, best], "similarity", level)
+        )
+
+    def similarity(self, item: Any, other: Any, *, level: float = 0.9) -> pd.DataFrame:
+        """s_ij in the row ``total``, and each layer's part of it, with credible intervals."""
+        rows = find_items(self, [item, other])
+        parts = similarity.layer_draws(self, rows[:1], rows[1:])[:, :, 0, 0]
+        names = [*(layer.name for layer in self.model.layers), "total"]
+        draws = np.column_stack([parts, parts.sum(axis=1)])
+        return pd.DataFrame({"layer": names} | similarity.summary(draws, "similarity", level))
+
+    def layer_shares(self, *, level: float = 0.9) -> pd.DataFrame:
+        """Each layer's share of the similarity among the most rated items, with its interval."""
+        names = [layer.name for layer in self.model.layers]
+        shares = similarity.summary(similarity.share_draws(self), "share", level)
+        return pd.DataFrame({"layer": names} | shares)
+
+    def _histories(self, history: Any, user: Any) -> Histories:
+        ratings = read_history(self, history)
+        if user is None:
+            return Histories.of(self, ratings, ratings.user_ids)
+        users = Ids.of(user if pd.api.types.is_list_like(user) else [user])
+        if not len(users):
+            raise InputError("the list of users is empty")
+        histories = Histories.of(self, _given_to(ratings, history, users), users)
+        _notice(histories.ratings.user_counts > 0, "users have no history")
+        return histories
+
+    def _predictive(self, pairs: pd.DataFrame, history: Any) -> tuple[Predictive, dict[str, Any]]:
+        users, user_ids = encode(pairs["user"])
+        ratings = _given_to(read_history(self, history), history, user_ids)
+        histories, items = Histories.of(self, ratings, user_ids), self.rows(pairs["item"])
+        times = pairs["time"].to_numpy(np.float64) if "time" in pairs else None
+        known = {
+            "known_user": histories.ratings.user_counts[users] > 0,
+            "known_item": items < len(self.item_ids),
+        }
+        _notice(known["known_user"], "pairs have a user without history")
+        _notice(known["known_item"], "pairs have an item that the model does not know")
+        return predictive(self, histories, users, items, times), known
+
+
+def load(path: StrPath) -> Recommender:
+    """Open a file that `Recommender.save` wrote."""
+    return Recommender.load(path)
+
+
+def _given_to(ratings: Ratings, history: Any, users: Ids) -> Ratings:
+    """A typed-in history belongs to whichever one user is asked about."""
+    if not isinstance(history, Mapping | pd.Series) or not len(ratings) or not len(users):
+        return ratings
+    if len(users) > 1:
+        raise InputError("a history of {item: rating} is one user's, but several are asked for")
+    return replace(ratings, user_ids=users)
+
+
+def _notice(known: np.ndarray, problem: str) -> None:
+    if not known.all():
+        logging.getLogger("bayes_nbm").warning(f"{(~known).sum():,} of {len(known):,} {problem}")
+
+
+def _require_positive(n: int) -> None:
+    if n < 1:
+        raise InputError(f"n must be at least 1, not {n}")

@@ -1,0 +1,1 @@
+"""One script for each question. Run them all with `python -m experiments`."""
