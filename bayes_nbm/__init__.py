@@ -8,6 +8,7 @@ _HOMES = {
     "errors": "InputError",
     "inference.map": "fit",
     "model": "Layer Model Problem constraints numpyro_model presets",
+    "model.config": "read_config",
     "recommender.recommender": "Recommender load",
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}

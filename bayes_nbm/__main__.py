@@ -1,0 +1,3 @@
+from bayes_nbm.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,177 @@
+"""Options that commands share. Heavy imports stay inside functions, so `--help` is quick."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, is_dataclass
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from bayes_nbm.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from bayes_nbm.data import Items, Ratings
+    from bayes_nbm.model.config import Config
+
+SOURCES = "a file, a MovieLens folder or zip, or a data set's name such as ml-100k"
+
+RatingsSource = Annotated[str, Argument(metavar="RATINGS", help=f"Ratings: {SOURCES}.")]
+ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A file from fit, sample or release.")]
+History = Annotated[
+    str, Option(metavar="RATINGS", help="The users' ratings so far; a model file holds none.")
+]
+ModelOutput = Annotated[Path, Option("--output", "-o", help="The model file to write.")]
+TableOutput = Annotated[
+    Path | None, Option("--output", "-o", help="Write to this file instead of standard output.")
+]
+Seed = Annotated[int, Option(min=0, max=2**32 - 1, metavar="N", help="The random seed.")]
+Json = Annotated[bool, Option("--json", help="Give the result as JSON.")]
+Level = Annotated[float, Option(help="The probability inside each interval.")]
+Fast = Annotated[bool, Option("--fast", help="Train for fewer epochs, at some cost in accuracy.")]
+Scale = Annotated[
+    tuple[float, float] | None,
+    Option(metavar="LO HI", help="The rating scale; else the lowest and highest rating."),
+]
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How to read the ratings and pairs that a command is given."""
+
+    columns: Annotated[
+        str | None,
+        Option(metavar="ROLE=NAME", help="Names, or positions from 0: user=buyer,item=2."),
+    ] = None
+    separator: Annotated[str | None, Option(help="If not detected: any text, tab or space.")] = None
+    encoding: Annotated[str | None, Option(help="If not detected, such as cp1251.")] = None
+    day_first: Annotated[
+        bool | None, Option("--day-first/--month-first", help="The order in 01/02/2024.")
+    ] = None
+
+    def ratings(self, source: str, **options: Any) -> "Ratings":
+        """`options` go to `read_ratings`: scale, lenient, allow_empty."""
+        from bayes_nbm.data import read_ratings
+
+        return read_ratings(source, **vars(self) | {"columns": _roles(self.columns)}, **options)
+
+    def pairs(self, source: str) -> "pd.DataFrame":
+        from bayes_nbm.data import read_pairs
+
+        roles = _roles(self.columns)
+        roles.pop("rating", None)
+        return read_pairs(source, **vars(self) | {"columns": roles})
+
+
+@dataclass(frozen=True)
+class ModelChoice:
+    """Which model to fit, and the item data for its layers."""
+
+    model: Annotated[
+        str | None,
+        Option(metavar="PRESET", help="gp-nbm (the default), pnbm, mpnbm or tanh-mpnbm."),
+    ] = None
+    config: Annotated[
+        Path | None, Option(help="A TOML file with changes to a preset, or a model of your own.")
+    ] = None
+    items: Annotated[
+        str | None,
+        Option(metavar="FILE", help="Titles, genres, text, years or embeddings of the items."),
+    ] = None
+    item_columns: Annotated[
+        str | None,
+        Option(metavar="ROLE=NAME", help="For item data: item, title, tags, text, year."),
+    ] = None
+    item_encoding: Annotated[str | None, Option(help="The encoding of the item data.")] = None
+
+    @property
+    def files(self) -> tuple[Path | str | None, ...]:
+        return self.config, self.items
+
+    def configured(self, default: str = "gp-nbm") -> "Config":
+        """The `model`, with the keywords for `fit` in `training` and for `sample` in `sampling`."""
+        from bayes_nbm.model.config import read_config
+
+        return read_config(self.config or {}, preset=self.model, default=default)
+
+    def side_data(self) -> "Items | None":
+        return None if self.items is None else self.read_items(self.items)
+
+    def read_items(self, source: str) -> "Items":
+        from bayes_nbm.data import read_items
+
+        try:
+            return read_items(
+                source, columns=_roles(self.item_columns), encoding=self.item_encoding
+            )
+        except InputError as error:
+            message = str(error).replace("--columns", "--item-columns")
+            raise InputError(message.replace("--encoding", "--item-encoding")) from None
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """Run the same command on each machine, with its own --process-id."""
+
+    coordinator: Annotated[
+        str | None, Option(metavar="HOST:PORT", help="On several machines: process 0's address.")
+    ] = None
+    processes: Annotated[int | None, Option(metavar="N", help="How many processes run.")] = None
+    process_id: Annotated[int | None, Option(metavar="I", help="This one, from 0 to N - 1.")] = None
+
+    @property
+    def writes(self) -> bool:
+        return not self.process_id
+
+    def join(self) -> None:
+        """Call this before anything is computed with JAX."""
+        if (self.coordinator, self.processes, self.process_id) == (None, None, None):
+            return
+        if self.coordinator is None or self.processes is None or self.process_id is None:
+            raise InputError("give --coordinator, --processes and --process-id together")
+        if not 0 <= self.process_id < self.processes:
+            raise InputError("--process-id must be at least 0, and less than --processes")
+        host, _, port = self.coordinator.rpartition(":")
+        if not (host and port.isdecimal()):
+            raise InputError(f"--coordinator must be HOST:PORT, not {self.coordinator!r}")
+        import jax
+
+        jax.distributed.initialize(self.coordinator, self.processes, self.process_id)
+
+
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer the fields of each dataclass parameter, such as `Reading`, as options."""
+    declared = inspect.signature(command, eval_str=True).parameters
+    groups: dict[str, Any] = {
+        name: one.annotation for name, one in declared.items() if is_dataclass(one.annotation)
+    }
+    fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
+    flat = [
+        parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY)
+        for name in declared
+        for parameter in (fields[name].values() if name in groups else [declared[name]])
+    ]
+
+    @wraps(command)
+    def run(**values: Any) -> None:
+        for name, group in groups.items():
+            values[name] = group(**{field: values.pop(field) for field in fields[name]})
+        command(**values)
+
+    run.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
+    return run
+
+
+def _roles(text: str | None) -> dict[str, str | int | None]:
+    """``user=buyer,item=1,time=`` as a name, a position and a column to leave unread."""
+    roles: dict[str, str | int | None] = {}
+    for entry in text.split(",") if text else []:
+        role, equals, column = (part.strip() for part in entry.partition("="))
+        if not equals:
+            raise InputError(f"write each column as ROLE=NAME, such as item=sku, not {entry!r}")
+        roles[role] = int(column) if column.isdecimal() else column or None
+    return roles
