@@ -6,6 +6,9 @@ from typing import Any
 _HOMES = {
     "data": "Items Ratings folds read_items read_pairs read_ratings split synthetic_ratings write_table",
     "errors": "InputError",
+    "evaluation.cross_validation": "cross_validate",
+    "evaluation.scoring": "evaluate",
+    "evaluation.tuning": "tune",
     "inference.map": "fit",
     "model": "Layer Model Problem constraints numpyro_model presets",
     "model.config": "read_config",

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, is_dataclass
 from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
@@ -30,8 +30,14 @@ TableOutput = Annotated[
 ]
 Seed = Annotated[int, Option(min=0, max=2**32 - 1, metavar="N", help="The random seed.")]
 Json = Annotated[bool, Option("--json", help="Give the result as JSON.")]
-Level = Annotated[float, Option(help="The probability inside each interval.")]
+Level = Annotated[float, Option(metavar="P", help="The probability inside each interval.")]
 Fast = Annotated[bool, Option("--fast", help="Train for fewer epochs, at some cost in accuracy.")]
+Count = Annotated[int, Option("-n", min=1, max=10**9, metavar="N", help="How many to list.")]
+Item = Annotated[str, Option(metavar="ID", help="An item's id or title.")]
+RankBy = Annotated[
+    Literal["expected", "lower", "thompson"],
+    Option(help="Rank on the expected rating, its lower bound, or a draw of it."),
+]
 Scale = Annotated[
     tuple[float, float] | None,
     Option(metavar="LO HI", help="The rating scale; else the lowest and highest rating."),
@@ -56,14 +62,18 @@ class Reading:
         """`options` go to `read_ratings`: scale, lenient, allow_empty."""
         from bayes_nbm.data import read_ratings
 
-        return read_ratings(source, **vars(self) | {"columns": _roles(self.columns)}, **options)
+        return read_ratings(source, columns=_roles(self.columns), **self._format, **options)
 
     def pairs(self, source: str) -> "pd.DataFrame":
         from bayes_nbm.data import read_pairs
 
         roles = _roles(self.columns)
         roles.pop("rating", None)
-        return read_pairs(source, **vars(self) | {"columns": roles})
+        return read_pairs(source, columns=roles, **self._format)
+
+    @property
+    def _format(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "columns"}
 
 
 @dataclass(frozen=True)

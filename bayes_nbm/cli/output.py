@@ -4,7 +4,7 @@ import json
 import logging
 import math
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,10 +20,13 @@ if TYPE_CHECKING:
 notice = logging.getLogger("bayes_nbm").info
 
 MOST_ROWS_ALIGNED = 200
+UNWRITTEN = (".xlsx", ".xls", ".ods", ".parquet", ".zip", ".bz2", ".xz")
 
 
 def check_output(output: Path | None, *inputs: StrPath | None) -> None:
     """Refuse, before the work starts, a path that cannot be written or that is an input."""
+    if output is not None and output.suffix.lower() in UNWRITTEN:
+        raise InputError(f"cannot write {output.suffix} files; tables are CSV, or gzip as .csv.gz")
     if output is None or not require_writable(output).is_file():
         return
     for source in (Path(source) for source in inputs if source and Path(source).exists()):
@@ -34,16 +37,24 @@ def check_output(output: Path | None, *inputs: StrPath | None) -> None:
             raise InputError(f"{output} is a file of the input {source}; write to another file")
 
 
-def write_rows(frame: "pd.DataFrame", output: Path | None = None, *, as_json: bool = False) -> None:
-    """CSV or JSON. A terminal gets a short table aligned instead."""
+def write_rows(
+    frame: "pd.DataFrame",
+    output: Path | None = None,
+    *,
+    as_json: bool = False,
+    brief: Sequence[str] = (),
+) -> None:
+    """CSV or JSON. A terminal gets a short table aligned instead, without the columns `brief`."""
     from bayes_nbm.data.writing import ID_COLUMNS, write_table
 
-    if as_json:
-        write_json(frame, output)
-    elif output is not None:
+    if as_json or (output is not None and output.suffix == ".json"):
+        return write_json(frame, output)
+    numbers = [name for name in frame if frame[name].dtype.kind == "f" and name not in ID_COLUMNS]
+    frame = frame.assign(**{name: _rounded(frame[name]) for name in numbers})
+    if output is not None:
         write_table(frame, output)
     elif sys.stdout.isatty() and len(frame) <= MOST_ROWS_ALIGNED:
-        show_table(frame)
+        show_table(frame.drop(columns=list(brief)))
     else:
         # A pipe often ends at a terminal too, but its ids have to stay exact.
         exact = () if sys.stdout.isatty() else ID_COLUMNS
@@ -98,9 +109,18 @@ def save_model(fitted: "Recommender", output: Path, *, as_json: bool = False) ->
         write_json(read_header(output))
 
 
+def _rounded(column: "pd.Series") -> "pd.Series":
+    """Six decimals, or more on a tiny scale: further digits are the noise of float32."""
+    largest = column.abs().max()
+    zeros = -math.ceil(math.log10(largest)) if 0 < largest < 1 else 0
+    return column.astype(float).round(6 + zeros)
+
+
 def _lines(fields: Mapping[str, Any], indent: str = "") -> Iterator[str]:
     width = max((len(printable(name)) for name in fields), default=0)
     for name, value in fields.items():
+        if isinstance(value, list) and value and isinstance(value[0], Mapping):
+            value = dict(enumerate(value, 1))
         if isinstance(value, Mapping):
             yield f"{indent}{printable(name)}"
             yield from _lines(value, indent + "  ")

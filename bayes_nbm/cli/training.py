@@ -1,4 +1,9 @@
-"""Commands that make a model file."""
+"""Commands that fit a model, or search for its settings."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
 
 from bayes_nbm.cli.options import (
     Cluster,
@@ -11,7 +16,9 @@ from bayes_nbm.cli.options import (
     Scale,
     Seed,
 )
-from bayes_nbm.cli.output import check_output, save_model
+from bayes_nbm.cli.output import check_output, notice, save_model, show_table, write_json
+from bayes_nbm.errors import InputError
+from bayes_nbm.files import replacing
 
 
 def fit(
@@ -41,7 +48,56 @@ def fit(
     config = choice.configured()
     from bayes_nbm.inference.map import fit
 
-    training = config.training | ({"fast": True} if fast else {})
+    training: dict[str, Any] = config.training | ({"fast": True} if fast else {})
     fitted = fit(config.model, train, items, seed=seed, **training)
     if cluster.writes:
         save_model(fitted, output, as_json=as_json)
+
+
+def tune(
+    ratings: RatingsSource,
+    *,
+    output: Annotated[Path, Option("--output", "-o", help="The TOML file to write.")],
+    choice: ModelChoice,
+    trials: Annotated[int, Option(min=1, metavar="N", help="How many fits to try in all.")] = 20,
+    study: Annotated[
+        Path | None, Option(help="Record the trials in this file, and go on from those in it.")
+    ] = None,
+    holdout: Annotated[float, Option(help="The share of the ratings that judges a trial.")] = 0.1,
+    fast: Fast = False,
+    scale: Scale = None,
+    seed: Seed = 0,
+    as_json: Json = False,
+    reading: Reading,
+) -> None:
+    """Search for better settings, and write them as a file for fit --config.
+
+    Examples:
+
+        bayes-nbm tune train.csv -o tuned.toml --model mpnbm --study study.log --trials 40
+        bayes-nbm fit train.csv -o model.nbm --config tuned.toml
+    """
+    for path in output, study:
+        check_output(path, ratings, *choice.files)
+    if study is not None and study.resolve() == output.resolve():
+        raise InputError("--study and --output each need a file of their own")
+    import tomli_w
+
+    from bayes_nbm.evaluation.tuning import tune
+    from bayes_nbm.model.config import read_toml, with_settings
+
+    train, items = reading.ratings(ratings, scale=scale), choice.side_data()
+    config = choice.configured()
+    tables = {"preset": choice.model} if choice.model else {}
+    tables |= read_toml(choice.config) if choice.config else {"preset": config.model.name}
+    training: dict[str, Any] = config.training | ({"fast": True} if fast else {})
+    search: dict[str, Any] = {"trials": trials, "study": study, "holdout": holdout, "seed": seed}
+    tuned = tune(config.model, train, items, **search, **training)
+    with replacing(output) as scratch:
+        best = with_settings(tables | {"training": training}, tuned.settings)
+        scratch.write_text(tomli_w.dumps(best), "utf-8")
+    errors = tuned.trials["validation_rmse"]
+    notice(f"wrote {output}: validation RMSE {errors.min():.4f}, from {errors[0]:.4f} untuned")
+    if as_json:
+        return write_json({"settings": tuned.settings, "trials": tuned.trials})
+    show_table(tuned.trials.sort_values("validation_rmse", kind="stable"))

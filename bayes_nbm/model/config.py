@@ -1,5 +1,6 @@
 """Models and their training as TOML files."""
 
+import copy
 import inspect
 import tomllib
 from collections.abc import Mapping
@@ -9,6 +10,7 @@ from typing import Any, NamedTuple
 from bayes_nbm.errors import InputError, naming
 from bayes_nbm.files import StrPath
 from bayes_nbm.model import presets
+from bayes_nbm.model.layer import Layer
 from bayes_nbm.model.model import Model
 
 LARGEST_FILE = 1 << 20
@@ -61,6 +63,23 @@ def changed(model: Model, changes: Mapping[str, Any]) -> Model:
     return Model(**_merged(model, changes))
 
 
+def with_settings(tables: Mapping[str, Any], settings: Mapping[str, Any]) -> dict[str, Any]:
+    """A copy of `tables`, with values set by paths such as ``layers.cosine.weight``."""
+    result = copy.deepcopy(dict(tables))
+    for path, value in settings.items():
+        *steps, last = path.split(".")
+        table: Any = result
+        for step in steps:
+            if isinstance(table, list):
+                table = next(layer for layer in table if layer["name"] == step)
+                continue
+            if isinstance(table.setdefault(step, {}), str):
+                table[step] = {"kind": table[step]}
+            table = table[step]
+        table[last] = value
+    return result
+
+
 def _config(tables: dict[str, Any], preset: str | None, default: str) -> Config:
     keywords = {name: tables.pop(name, {}) for name in ("training", "sampling", "preset_options")}
     for name, table in keywords.items():
@@ -72,10 +91,10 @@ def _config(tables: dict[str, Any], preset: str | None, default: str) -> Config:
     if preset not in (None, named):
         raise InputError(f"its preset is {named!r}, but {preset!r} was asked for")
     if named is None and isinstance(tables.get("layers"), list) and not keywords["preset_options"]:
-        model = Model(**tables)
+        start = Model(layers=(Layer(name="ones"),))
     else:
-        model = changed(_preset(named or default, keywords["preset_options"]), tables)
-    return Config(model, dict(keywords["training"]), dict(keywords["sampling"]))
+        start = _preset(named or default, keywords["preset_options"])
+    return Config(changed(start, tables), dict(keywords["training"]), dict(keywords["sampling"]))
 
 
 def _preset(name: Any, options: Mapping[str, Any]) -> Model:

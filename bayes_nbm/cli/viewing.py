@@ -1,0 +1,106 @@
+"""Commands that describe a model file."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import Argument, Option
+
+from bayes_nbm.cli.options import Count, Json, ModelFile, Reading
+from bayes_nbm.cli.output import check_output, notice, show_fields, write_json
+from bayes_nbm.cli.serving import opened
+from bayes_nbm.errors import InputError
+
+NOT_PRIVATE = "none: the file can reveal single ratings; publish only what `release` writes"
+
+
+def info(model: ModelFile, *, as_json: Json = False) -> None:
+    """Describe a model file: its layers, how it was made, diagnostics and privacy.
+
+    Examples:
+
+        bayes-nbm info model.nbm
+        bayes-nbm info model.nbm --json
+    """
+    from bayes_nbm.recommender.storage import read_header
+
+    header = read_header(model)
+    if as_json:
+        return write_json(header)
+    try:
+        fields = _summary(header)
+    except (KeyError, TypeError, AttributeError):
+        raise InputError(f"{model} does not hold a model that can be used") from None
+    show_fields(fields)
+
+
+def plot(
+    kind: Annotated[
+        Literal["curve", "layers", "neighbours", "calibration"],
+        Argument(metavar="KIND", help="The figure to draw."),
+    ],
+    model: ModelFile,
+    *,
+    output: Annotated[Path, Option("--output", "-o", help="A PNG, SVG or PDF file to write.")],
+    item: Annotated[
+        str | None, Option(metavar="ID", help="For neighbours: an id or title.")
+    ] = None,
+    n: Count = 15,
+    test: Annotated[
+        str | None, Option(metavar="RATINGS", help="For calibration: held-out ratings.")
+    ] = None,
+    history: Annotated[
+        str | None, Option(metavar="RATINGS", help="For calibration: the users' other ratings.")
+    ] = None,
+    as_json: Json = False,
+    reading: Reading,
+) -> None:
+    """Draw the learning curve, layer weights, an item's neighbours or calibration.
+
+    Examples:
+
+        bayes-nbm plot curve model.nbm -o curve.png
+        bayes-nbm plot layers model.nbm -o layers.svg
+        bayes-nbm plot neighbours model.nbm --item "Alien" -o alien.png
+        bayes-nbm plot calibration model.nbm --test test.csv --history train.csv -o fit.pdf
+    """
+    check_output(output, model, test, history)
+    from bayes_nbm.evaluation import plots
+
+    plots.require_format(output)
+    if kind == "curve":
+        figure = plots.learning_curve(opened(model))
+    elif kind == "layers":
+        figure = plots.layer_weights(opened(model))
+    elif kind == "neighbours":
+        if item is None:
+            raise InputError("a plot of neighbours needs --item")
+        figure = plots.neighbourhood(opened(model), item, n=n)
+    else:
+        if test is None or history is None:
+            raise InputError("a plot of calibration needs --test and --history")
+        given = reading.ratings(history, allow_empty=True)
+        figure = plots.calibration(opened(model), reading.ratings(test), given)
+    plots.save(figure, output)
+    notice(f"wrote {output}")
+    if as_json:
+        write_json({"figure": str(output)})
+
+
+def _summary(header: dict[str, Any]) -> dict[str, Any]:
+    model, report = header["model"], header["report"]
+    layers = {
+        layer["name"]: f"{layer['constraint']['kind']} × {layer['basis']['kind']}, "
+        + ("learned weight" if layer["learn_weight"] else f"weight {layer['weight']:g}")
+        for layer in model["layers"]
+    }
+    return {
+        "model": model["name"],
+        "items": header["n_items"],
+        "draws": header["n_draws"],
+        "scale": "{:g} to {:g}".format(*header["scale"]),
+        "rule": model["rule"],
+        "likelihood": model["likelihood"]["kind"],
+        "layers": layers,
+        **{name: value for name, value in report.items() if name not in ("curve", "traces")},
+        "privacy": report.get("privacy", NOT_PRIVATE),
+    }
