@@ -97,6 +97,7 @@ class Interpolation(Rule):
         own = query.valid & (query.items == query.targets[:, None])
         # Leaving rating j out needs no new factorisation, only column j of K⁻¹.
         columns = own * 1.0 if rated else query.valid * similarity(model, targets, history)
+        columns = jnp.broadcast_to(columns, own.shape)  # constant layers give a scalar S
         residuals = jnp.where(own, 0, residuals) if rated else residuals
         whitened = solve_triangular(factor, jnp.vstack([columns, residuals]).T, lower=True)
         left, right = jnp.split(whitened, [len(columns)], axis=1)
