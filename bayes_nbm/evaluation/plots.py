@@ -61,8 +61,8 @@ def calibration(fitted: Recommender, test: Any, history: Any) -> Figure:
     means.axline((expected.mean(),) * 2, slope=1, color=GREY, linestyle=":")
     means.set(xlabel="prediction, by tenths", ylabel="mean rating")
 
-    levels.plot(LEVELS, [metrics.covered(test.values, one).mean() for one in predicted], "o-")
-    levels.lines[0].set_color(BLUE)
+    inside = [metrics.covered(test.values, one).mean() for one in predicted]
+    levels.plot(LEVELS, inside, "o-", color=BLUE)
     levels.axline((0, 0), slope=1, color=GREY, linestyle=":")
     levels.set(xlabel="level of the interval", ylabel="ratings inside", xlim=(0, 1), ylim=(0, 1))
 
@@ -116,10 +116,10 @@ def explanation(explained: Explanation) -> Figure:
     )
     figure, panels = _figure(title, 2, bars=max(len(names) for names, _ in steps.values()))
     for axes, (heading, (names, sizes)) in zip(panels, steps.items(), strict=True):
+        axes.use_sticky_edges = False
         _bars(axes, names, sizes, left=explained.baseline + np.cumsum(sizes) - sizes)
         axes.axvline(explained.baseline, color=GREY, linestyle=":")
         axes.axvline(explained.prediction, color="black", linewidth=1)
-        axes.use_sticky_edges = False
         axes.set(xlabel=f"rating, {heading}")
     return figure
 

@@ -79,7 +79,9 @@ def tune(
     search = _opened(study, _fingerprint(ratings, question))
     for number in tracked(range(len(_finished(search)), trials), "Tuning", progress):
         # Seeded by the trial, so that a resumed search goes as an unbroken one would.
-        search.sampler = optuna.samplers.TPESampler(seed=(seed + number) % 2**32)
+        search.sampler = optuna.samplers.TPESampler(
+            seed=(seed + number) % 2**32, constant_liar=False
+        )
         trial = search.ask(space if number else None)
         search.tell(trial, error(trial.params))
 

@@ -1,0 +1,28 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test test-slow lint
+
+demo: .venv/has-demo
+	$(BIN)/bayes-nbm demo
+
+test: .venv/has-dev
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
+
+test-slow: .venv/has-dev
+	$(BIN)/pytest -m slow
+
+lint: .venv/has-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# One stamp for each extra, so that the demo installs no development tools.
+.venv/has-demo .venv/has-dev: .venv/has-%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[$*]'
+	touch $@
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
