@@ -12,6 +12,7 @@ _HOMES = {
     "inference.map": "fit",
     "model": "Layer Model Problem constraints numpyro_model presets",
     "model.config": "read_config",
+    "privacy.release": "release",
     "recommender.recommender": "Recommender load",
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}

@@ -1,0 +1,165 @@
+"""Attacks on a training set-up, to measure how much it reveals of who took part."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_nbm.data import Ids, Items, Ratings, read_items, read_ratings
+from bayes_nbm.data.ratings import Scale
+from bayes_nbm.errors import InputError
+from bayes_nbm.inference.map import fit, generator
+from bayes_nbm.inference.sampling import sample
+from bayes_nbm.model import Model, presets
+from bayes_nbm.privacy.accounting import require_delta
+from bayes_nbm.privacy.bounds import epsilon_lower_bound
+from bayes_nbm.privacy.release import release
+from bayes_nbm.recommender.recommender import Recommender
+
+Trainer = Callable[[Model, Ratings, Items], Recommender]
+
+FEWEST_USERS = 8
+MOST_TARGETS = 20_000
+ERROR = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class Audit:
+    """`targets` has a row for each user attacked: the attack, whether a member, and the score."""
+
+    targets: pd.DataFrame
+    delta: float
+    statement: dict[str, Any] | None  # what the set-up claims, if anything
+
+    def roc(self) -> pd.DataFrame:
+        from sklearn.metrics import roc_curve
+
+        curves = []
+        for attack, rows in self.targets.groupby("attack", sort=False):
+            false, true, _ = roc_curve(rows["member"], rows["score"], drop_intermediate=False)
+            rates = {"false_positive_rate": false, "true_positive_rate": true}
+            curves.append(pd.DataFrame({"attack": attack} | rates))
+        return pd.concat(curves, ignore_index=True)
+
+    def summary(self) -> pd.DataFrame:
+        """One row for each attack. Their bounds on ε hold together with 95% confidence."""
+        attacks, rows = self.targets.groupby("attack"), []
+        for attack, curve in self.roc().groupby("attack", sort=False):
+            false, true = curve["false_positive_rate"], curve["true_positive_rate"]
+            targets = attacks.get_group(attack)
+            scores, members = targets["score"].to_numpy(), targets["member"].to_numpy()
+            bound = epsilon_lower_bound(scores, members, self.delta, ERROR / len(attacks))
+            rows.append(
+                {
+                    "attack": attack,
+                    "targets": len(targets),
+                    "auc": np.trapezoid(true, false),
+                    "tpr_at_1_percent_fpr": true[false <= 0.01].max(),
+                    "epsilon_lower": bound,
+                }
+            )
+        return pd.DataFrame(rows)
+
+    @property
+    def epsilon_lower(self) -> float:
+        """With 95% confidence, the set-up's ε at this δ is no smaller."""
+        return float(self.summary()["epsilon_lower"].max())
+
+
+def audit(
+    model: Model | str,
+    ratings: Any,
+    items: Any = None,
+    *,
+    method: str | Trainer = "map",
+    delta: float = 1e-5,
+    scale: Scale | None = None,
+    targets: int = 1000,
+    canaries: int = 400,
+    seed: int = 0,
+    **settings: Any,
+) -> Audit:
+    """Train on the ratings with real `targets` and made-up `canaries` each in by a fair coin, and
+    guess the coins from the model's predictions. The result is not private.
+
+    `method` is "map", "posterior" (one plain draw), a mechanism of `release`, or a function of
+    (model, ratings, items). Other keywords, such as `epsilon` or `temperature`, go to it.
+    """
+    require_delta(delta)
+    if not (4 <= targets <= MOST_TARGETS and 4 <= canaries <= MOST_TARGETS):
+        raise InputError(f"targets and canaries must each number 4 to {MOST_TARGETS:,}")
+    model, random = presets.resolve(model), generator(seed)
+    train = _trainer(method, delta, random, settings)
+    ratings = read_ratings(ratings, scale=scale).without_times()
+    if ratings.n_users < FEWEST_USERS or ratings.scale[0] == ratings.scale[1]:
+        raise InputError(f"an audit needs {FEWEST_USERS} users or more, and ratings that differ")
+    everyone, n_real = _with_canaries(ratings, canaries), ratings.n_users
+    side = Items(everyone.item_ids) if items is None else read_items(items)
+    side = side.reindex(everyone.item_ids)
+    suspects = random.permutation(n_real)[: min(targets, n_real // 2)]
+    attacked = np.append(suspects, n_real + np.arange(canaries))
+    members = random.random(len(attacked)) < 0.5
+    is_target = np.isin(everyone.users, attacked)
+    theirs = everyone.take(is_target)
+
+    def predictions(included: np.ndarray) -> tuple[np.ndarray, Recommender]:
+        rows = ~is_target | np.isin(everyone.users, included)
+        fitted = train(model, everyone.take(rows), side)
+        # Each of a user's ratings is predicted from their others.
+        return fitted.predict_draws(theirs, theirs).mean(axis=0), fitted
+
+    # A model without any target shows how well each would be predicted anyway.
+    usual, _ = predictions(attacked[:0])
+    found, fitted = predictions(attacked[members])
+    users, truth = everyone.users[is_target], theirs.values
+    gains = (truth - usual) ** 2 - (truth - found) ** 2
+    leanings = (truth - np.mean(ratings.scale)) * found
+    scores = np.bincount(users, np.where(users < n_real, gains, leanings))[attacked]
+    scores /= np.sqrt(np.maximum(everyone.user_counts[attacked], 1))
+    kinds = np.where(attacked < n_real, "membership", "canary")
+    table = pd.DataFrame({"attack": kinds, "member": members, "score": scores})
+    if (table.groupby("attack")["member"].nunique() < 2).any():
+        raise InputError("all the coins of an attack fell alike; use more targets or another seed")
+    return Audit(table, delta, fitted.report.get("privacy"))
+
+
+def _with_canaries(ratings: Ratings, count: int) -> Ratings:
+    """Each canary gives the top and the bottom rating to two items that no one else rates."""
+
+    # A name longer than every real id cannot be one of them.
+    def fresh(ids: Ids, number: int) -> Ids:
+        digits = max(map(len, ids.text))
+        return Ids([*ids.text, *(f"canary-{k:0{digits}}" for k in range(number))])
+
+    planted = Ratings.from_codes(
+        np.append(ratings.users, ratings.n_users + np.arange(2 * count) // 2),
+        np.append(ratings.items, ratings.n_items + np.arange(2 * count)),
+        np.append(ratings.values, np.tile(ratings.scale, count)),
+        fresh(ratings.user_ids, count),
+        fresh(ratings.item_ids, 2 * count),
+    )
+    return replace(planted, scale=ratings.scale, scale_declared=True)
+
+
+def _trainer(
+    method: str | Trainer, delta: float, random: np.random.Generator, settings: dict[str, Any]
+) -> Trainer:
+    if method not in ("map", "posterior") and isinstance(method, str) and "epsilon" not in settings:
+        raise InputError("the method must be map, posterior or, with an epsilon, a mechanism")
+
+    def train(model: Model, ratings: Ratings, items: Items) -> Recommender:
+        if callable(method):
+            return method(model, ratings, items, **settings)
+        if method in ("map", "posterior"):
+            seed = int(random.integers(2**32))
+            if method == "map":
+                return fit(model, ratings, items, seed=seed, **settings)
+            one_draw: dict[str, Any] = {"chains": 1, "draws": 1, "temperature": 1.0}
+            return sample(model, ratings, items, seed=seed, **one_draw | settings)
+        # Unseeded, as it would be published.
+        public = {"delta": delta, "scale": ratings.scale, "catalog": items}
+        return release(model, ratings, mechanism=method, **public, **settings)
+
+    return train

@@ -1,0 +1,48 @@
+"""The one door through which anything computed from the ratings leaves."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from bayes_nbm.privacy.accounting import Spend
+
+Sums = dict[str, np.ndarray]
+# From a mask of the users to a sum over them, in which each one's term has a norm of at most one
+# and depends on no other user.
+Query = Callable[[np.ndarray], Sums]
+
+
+class Curator:
+    """Samples the users and adds the noise just as the `budget` was accounted, and no further.
+
+    The budget is fixed in advance. What each step asks may depend on earlier answers.
+    """
+
+    def __init__(self, n_users: int, budget: Mapping[str, Spend], seed: int | None = None) -> None:
+        self.budget = dict(budget)
+        self._n_users = n_users
+        self._used: Counter[str] = Counter()
+        self._seeds = None if seed is None else np.random.SeedSequence(seed)
+
+    def random(self) -> np.random.Generator:
+        """A new generator on 128 bits of the system's entropy, so no draw tells of another."""
+        return np.random.default_rng(None if self._seeds is None else self._seeds.spawn(1)[0])
+
+    def sample(self, rate: float) -> np.ndarray:
+        """A Poisson sample: each user by a coin of their own, so it may well be empty."""
+        return self.random().random(self._n_users) < rate
+
+    def left(self, purpose: str) -> int:
+        return self.budget[purpose].steps - self._used[purpose]
+
+    def ask(self, purpose: str, query: Query) -> Sums:
+        """Spend one step of `purpose`. Every coordinate gets float64 noise, touched or not."""
+        if not self.left(purpose):
+            raise RuntimeError(f"the budget for {purpose} is spent")
+        self._used[purpose] += 1
+        spend, random = self.budget[purpose], self.random()
+        return {
+            name: total + spend.noise_multiplier * random.standard_normal(total.shape)
+            for name, total in query(self.sample(spend.sampling_rate)).items()
+        }

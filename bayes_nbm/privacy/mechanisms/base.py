@@ -1,0 +1,87 @@
+"""What every mechanism provides."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+import numpy as np
+from pydantic import Field
+
+from bayes_nbm.model import Model, WeightedMean
+from bayes_nbm.model.arrays import Arrays
+from bayes_nbm.model.settings import Part
+from bayes_nbm.privacy.accounting import Spend, calibrate
+from bayes_nbm.privacy.curator import Curator, Sums
+from bayes_nbm.privacy.geometry import Geometry, gradient_scales, values_at
+from bayes_nbm.privacy.losses import UserLosses
+from bayes_nbm.privacy.preparation import Preparation, statistics_budget
+from bayes_nbm.progress import tracked
+
+TRAINING = "training"
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """What a mechanism works with. Only `losses` reads the ratings."""
+
+    geometries: dict[str, Geometry]
+    losses: UserLosses
+    curator: Curator
+    epsilon: float
+    progress: bool | None
+
+    def steps(self, count: int) -> Iterable[int]:
+        return tracked(range(count), "Training", self.progress)
+
+    def noisy_gradient(self, position: Arrays, scales: Arrays, clip: float) -> Sums:
+        """Spend one step on Σ x_u / max(clip, ‖x_u‖) + noise, for x_u = scales ∘ ∇_z ℓ_u."""
+        values = values_at(self.geometries, position)
+        scales = gradient_scales(self.geometries, scales)
+        return self.curator.ask(
+            TRAINING,
+            lambda chosen: self.losses.clipped_sum(values, chosen, clip=clip, scales=scales),
+        )
+
+
+class Mechanism(Part):
+    """Its settings, and so its budget, follow from public values only."""
+
+    statistics_share: float = Field(0.3, gt=0, lt=1)  # of the budget, for counts and offsets
+    sampling_rate: float = Field(1.0, gt=0, le=1)  # q
+    steps: int | None = Field(None, ge=1, le=100_000)
+
+    # By default, how often each user is read: under the interpolation rule, and the paper's.
+    passes: ClassVar[tuple[int, int]] = (16, 6)
+
+    def completed(self, model: Model) -> Self:
+        passes = self.passes[isinstance(model.rule, WeightedMean)]
+        return self.replace(steps=self.steps or round(passes / self.sampling_rate))
+
+    def budget(self, epsilon: float, delta: float) -> dict[str, Spend]:
+        assert self.steps is not None
+        budget = statistics_budget(epsilon, delta, self.statistics_share)
+        budget[TRAINING] = calibrate(
+            epsilon,
+            delta,
+            sampling_rate=self.sampling_rate,
+            steps=self.steps,
+            beside=list(budget.values()),
+        )
+        return budget
+
+    def nominal_epsilon(self, epsilon: float) -> float:
+        """The part of ε that is spent outside the curator, and so is not certified."""
+        return 0.0
+
+    def prepare(self, preparation: Preparation, curator: Curator) -> None:
+        """A chance to improve the statistics before the latents are learned."""
+
+    def run(self, task: Task) -> list[Arrays]:
+        """The positions z to release."""
+        raise NotImplementedError
+
+
+def standard_normal(task: Task) -> Arrays:
+    """Noise in the shape of the latents that owes nothing to the noise of any query."""
+    random: np.random.Generator = task.curator.random()
+    return {name: random.standard_normal(g.latent.shape) for name, g in task.geometries.items()}

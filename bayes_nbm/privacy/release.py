@@ -1,0 +1,87 @@
+"""A model file that is differentially private for each user."""
+
+import logging
+from typing import Any
+
+import numpy as np
+
+from bayes_nbm.data.ratings import Scale, checked_scale
+from bayes_nbm.inference.map import generator
+from bayes_nbm.model import Model, presets
+from bayes_nbm.model.arrays import single_threaded_blas
+from bayes_nbm.model.settings import Settings
+from bayes_nbm.privacy.accounting import require_budget
+from bayes_nbm.privacy.catalogue import on_catalogue, public_items, require_apart
+from bayes_nbm.privacy.curator import Curator
+from bayes_nbm.privacy.geometry import Geometry
+from bayes_nbm.privacy.losses import UserLosses
+from bayes_nbm.privacy.mechanisms import Mechanism
+from bayes_nbm.privacy.mechanisms.base import Task
+from bayes_nbm.privacy.preparation import Preparation
+from bayes_nbm.privacy.statement import new_statement
+from bayes_nbm.recommender.recommender import Recommender
+
+logger = logging.getLogger("bayes_nbm")
+
+
+class Request(Settings):
+    epsilon: float
+    delta: float
+    mechanism: Mechanism
+
+
+def release(
+    model: Model | str,
+    ratings: Any,
+    *,
+    epsilon: float,
+    delta: float,
+    scale: Scale,
+    catalog: Any,
+    items: Any = None,
+    mechanism: Mechanism | str = "private-map",
+    seed: int | None = None,
+    progress: bool | None = None,
+    **settings: Any,
+) -> Recommender:
+    """Fit the private form of a model within (ε, δ), for one user added or removed.
+
+    `scale`, `catalog` (the ids of all items) and `items` must be public. `mechanism` is
+    "private-map", "private-sgld" or "one-sample", and other keywords are its settings. A `seed`
+    is for tests: it voids the guarantee. The statement is in ``report["privacy"]``.
+    """
+    model, scale = presets.resolve(model), checked_scale(scale)
+    request = Request(epsilon=epsilon, delta=delta, mechanism=mechanism)
+    epsilon, delta = request.epsilon, request.delta
+    mechanism = request.mechanism.replace(**settings).completed(model)
+    require_budget(epsilon, delta)
+    if seed is not None:
+        generator(seed)
+    budget = mechanism.budget(epsilon, delta)
+    statement = new_statement(
+        epsilon,
+        delta,
+        mechanism.to_config(),
+        budget,
+        nominal=mechanism.nominal_epsilon(epsilon),
+        seeded=seed is not None,
+    )
+    if not statement["certified"]:
+        logger.warning(f"this release is {statement['guarantee']}")
+
+    require_apart(ratings, catalog, items)
+    listed = public_items(catalog, items)
+    ratings = on_catalogue(ratings, listed.ids, scale)
+    if delta * ratings.n_users >= 1:
+        logger.warning("delta is at least 1 / users, which would allow publishing a user outright")
+    curator = Curator(ratings.n_users, budget, seed)
+    with single_threaded_blas():
+        preparation = Preparation(model, ratings, listed, curator, epsilon=epsilon)
+        mechanism.prepare(preparation, curator)
+        problem = preparation.problem
+        geometries = Geometry.of_each(problem, preparation.census)
+        task = Task(geometries, UserLosses(problem, ratings), curator, epsilon, progress)
+        positions = mechanism.run(task) if geometries else []
+    draws = {k: np.stack([g.value(z[k]) for z in positions]) for k, g in geometries.items()}
+    report = {"method": mechanism.kind, "privacy": statement}
+    return Recommender.of(problem, draws, report, scale=scale)

@@ -1,0 +1,158 @@
+"""The statistics that a model starts from, each bought with noise.
+
+Every query is a sum over users of a vector of norm at most one. All else here reads only the
+noised answers and public data.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy.special import softmax
+
+from bayes_nbm.data import Items, Ratings
+from bayes_nbm.data.ratings import Scale
+from bayes_nbm.errors import InputError
+from bayes_nbm.model.evidence import DEVIATION, Evidence
+from bayes_nbm.privacy.curator import Curator, Sums
+
+OFFSET_DEVIATION = 0.45  # of the prior around the regression, on standardised ratings
+COEFFICIENT_DEVIATION = 0.3
+LARGEST_RESIDUAL = 1.2  # clipping the residuals leaves more of the norm to the typical ones
+USER_SHRINKAGE = 3.0  # imagined ratings that pull a user's own level toward zero
+
+
+class UnpaidError(InputError):
+    """A part of the model asked for the ratings themselves."""
+
+
+class Withheld(Evidence):
+    """Evidence that holds no ratings, so nothing made from it can read them."""
+
+    @property
+    def ratings(self) -> Ratings:
+        raise UnpaidError(
+            "it reads the ratings, which the privacy budget does not pay for; use popularity, "
+            "item data or a public matrix instead"
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Census:
+    """Noised estimates. Item arrays end with the row of an unknown item."""
+
+    users: float
+    centre: float
+    unit: float
+    mass: np.ndarray  # c_i = Σ_u I_ui / √n_u: what the raters of an item can say about it
+
+    @classmethod
+    def take(cls, ratings: Ratings, curator: Curator) -> Self:
+        """Spend the budgets ``moments`` and ``counts``."""
+        sizes = np.maximum(ratings.user_counts, 1)
+        middle, half = np.mean(ratings.scale), np.ptp(ratings.scale) / 2
+        x = np.clip((ratings.values - middle) / half, -1, 1)
+
+        def moments(chosen: np.ndarray) -> Sums:
+            shares = (chosen / sizes)[ratings.users]
+            return {"sums": np.array([shares.sum(), shares @ x, shares @ (2 * x**2 - 1)]) / 3**0.5}
+
+        def counts(chosen: np.ndarray) -> Sums:
+            shares = (chosen / sizes**0.5)[ratings.users]
+            return {"mass": np.bincount(ratings.items, shares, ratings.n_items)}
+
+        users, first, second = 3**0.5 * curator.ask("moments", moments)["sums"]
+        noise = 3**0.5 * curator.budget["moments"].noise_multiplier
+        # Where the noise hides the users, imagined ones who rate uniformly take over.
+        users = max(users, noise, 1)
+        imagined = 1 + 9 * noise**2 / users
+        mean = np.clip(first / (users + imagined), -1, 1)
+        square = (1 + (second - imagined / 3) / (users + imagined)) / 2
+        variance = np.clip(square - mean**2, 1e-4 + noise / (users + imagined) / 2, 1)
+        mass = curator.ask("counts", counts)["mass"]
+        mass = denoised(mass, curator.budget["counts"].noise_multiplier)
+        unit = half * variance**0.5 / DEVIATION
+        return cls(
+            float(users), float(middle + half * mean), float(unit), np.append(mass, mass.min())
+        )
+
+    @cached_property
+    def emphasis(self) -> np.ndarray:
+        """c^−0.2, about one for a typical rating: users spend more of their norm on rare items."""
+        emphasis = self.mass**-0.2
+        return emphasis / np.average(emphasis**2, weights=self.mass) ** 0.5
+
+    @property
+    def typical_mass(self) -> float:
+        """That of the item of a typical rating."""
+        return float(np.exp(np.average(np.log(self.mass), weights=self.mass)))
+
+    @property
+    def counts(self) -> np.ndarray:
+        """About how many ratings each item has: c_i times a typical rater's √n_u."""
+        # Raters are busier than the average user, by this factor if log n_u has a deviation of 1.
+        root_size = 1.3 * self.mass[:-1].sum() / self.users
+        counts = np.minimum(self.mass[:-1] * max(root_size, 1), self.users)
+        return np.append(counts, 0)
+
+    def evidence(self, items: Items, scale: Scale, offsets: np.ndarray) -> Withheld:
+        """What a model may know of the ratings."""
+        low, high = (np.array(scale) - self.centre) / self.unit
+        extent = low - offsets.max(), high - offsets.min()
+        return Withheld(items, self.centre, self.unit, self.counts, offsets, extent)
+
+
+def denoised(noisy: np.ndarray, deviation: float) -> np.ndarray:
+    """Posterior means of positive numbers, under the prior that best explains all of them."""
+    grid = deviation * np.geomspace(0.01, 12, 40)
+    small = noisy < 8 * deviation
+    log_likelihood = -0.5 * ((noisy[small, None] - grid) / deviation) ** 2
+    likelihood, prior = softmax(log_likelihood, axis=1), np.ones(len(grid))
+    for _ in range(30):  # EM, stopped early to keep the prior smooth
+        prior = 0.05 + prior * (likelihood.T @ (1 / (likelihood @ prior)))
+    result = noisy.copy()
+    result[small] = likelihood @ (prior * grid) / (likelihood @ prior)
+    return np.maximum(result, 1e-3)
+
+
+class ItemOffsets:
+    """b_i, refined by noised Newton steps and shrunk toward a regression on popularity and on
+    public `descriptors` [items, k]."""
+
+    def __init__(self, ratings: Ratings, census: Census, descriptors: np.ndarray) -> None:
+        self._ratings, self._census = ratings, census
+        logs = np.log(census.mass / census.typical_mass)
+        self._regressors = np.column_stack([np.ones_like(logs), logs / 2, descriptors])
+        self._precision, self._readings = 0.0, np.zeros_like(logs)
+        self.values = np.zeros_like(logs)
+
+    def refine(self, curator: Curator, purpose: str) -> None:
+        """Spend one step of `purpose`."""
+        census, spend = self._census, curator.budget[purpose]
+        slope = census.mass * census.emphasis  # of an item's sum, as its offset falls
+        answer = curator.ask(purpose, self._residuals)["residuals"] / spend.sampling_rate
+        precision = (spend.sampling_rate / spend.noise_multiplier) ** 2
+        self._precision += precision
+        # Each answer is a reading of slope · b. A prior on the mean of the readings shrinks them.
+        self._readings += precision * (slope * self.values + answer)
+        variance = 1 / (self._precision * slope**2) + 1 / np.maximum(census.counts, 1e-3)
+        readings = self._readings / (self._precision * slope)
+        readings[-1], variance[-1] = 0, np.inf
+        weights, regressors = 1 / (variance + OFFSET_DEVIATION**2), self._regressors
+        normal = (regressors.T * weights) @ regressors
+        normal += np.eye(len(normal)) / COEFFICIENT_DEVIATION**2
+        line = regressors @ np.linalg.solve(normal, regressors.T @ (weights * readings))
+        values = line + OFFSET_DEVIATION**2 * weights * (readings - line)
+        self.values = values - np.average(values, weights=census.mass)
+
+    def _residuals(self, chosen: np.ndarray) -> Sums:
+        ratings, census = self._ratings, self._census
+        users, items = ratings.users, ratings.items
+        errors = (ratings.values - census.centre) / census.unit - self.values[items]
+        levels = np.bincount(users, errors, len(chosen)) / (ratings.user_counts + USER_SHRINKAGE)
+        errors = np.clip(errors - levels[users], -LARGEST_RESIDUAL, LARGEST_RESIDUAL)
+        errors *= census.emphasis[items]
+        norms = np.sqrt(np.bincount(users, errors**2, len(chosen)))
+        terms = errors * (chosen / np.maximum(norms, 1.0))[users]
+        return {"residuals": np.bincount(items, terms, len(self.values))}
