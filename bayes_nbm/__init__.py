@@ -4,7 +4,8 @@ from importlib import import_module
 from typing import Any
 
 _HOMES = {
-    "data": "Items Ratings folds read_items read_pairs read_ratings split synthetic_ratings write_table",
+    "data": "Items Ratings folds read_items read_pairs read_ratings split synthetic_ratings "
+    "write_table",
     "errors": "InputError",
     "evaluation.cross_validation": "cross_validate",
     "evaluation.scoring": "evaluate",

@@ -44,6 +44,7 @@ def fit(
     side = None if items is None else read_items(items)
     evidence = Evidence.exact(ratings, side)
     settings = Training(**training).completed(model, len(ratings))
+    model = presets.hurried(model) if settings.fast else model
     random, on = generator(seed), Devices.of(devices)
     validation = Validation.hold_out(evidence, settings.validation or 0, random)
     report: dict[str, Any] = {"method": "map", "seed": seed, "training": settings.to_config()}

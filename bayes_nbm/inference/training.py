@@ -24,9 +24,7 @@ class Training(Settings):
     batch_size: PositiveInt | None = None  # users in a step
     validation: float | None = Field(None, ge=0, lt=1)  # the share held out for early stopping
     patience: PositiveInt = 2  # epochs without a better validation error before it stops
-    restarts: PositiveInt | None = (
-        None  # fits from different starts, whose predictions are averaged
-    )
+    restarts: PositiveInt | None = None  # fits from different starts; predictions average them
     fast: bool = False
 
     def completed(self, model: Model, n_ratings: int) -> Self:
@@ -39,7 +37,6 @@ class Training(Settings):
         if isinstance(model.rule, WeightedMean):
             free = any(isinstance(layer.basis, Full) for layer in model.layers)
             optimiser = self.optimiser or ("sgd" if free else "adam")
-            # A step on Γ moves S by φ², and the weighted mean ignores the scale of S.
             defaults = {
                 "optimiser": optimiser,
                 "learning_rate": 0.3 if optimiser == "sgd" else 0.02,
@@ -49,12 +46,12 @@ class Training(Settings):
                 "restarts": 1,
             }
         else:
-            epochs = 10 if n_ratings < 3e6 else 6 if n_ratings < 3e7 else 3
+            epochs = 8 if n_ratings < 3e6 else 6 if n_ratings < 3e7 else 3
             defaults = {
                 "optimiser": "adam",
                 "learning_rate": 0.15,
                 "gradient": "exact",
-                "epochs": max(2, epochs * 2 // 5) if self.fast else epochs,
+                "epochs": max(2, epochs // 2) if self.fast else epochs,
                 "validation": 0.0,
                 "restarts": 1,
             }

@@ -10,6 +10,7 @@ from functools import cache, wraps
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 from threadpoolctl import ThreadpoolController
 
 Array = Any  # NumPy on the host, JAX inside compiled code
@@ -23,7 +24,9 @@ def per_item(name: str) -> bool:
 def gather(arrays: Arrays, items: Array) -> Arrays:
     """The same arrays, with the rows of `items` in place of each per-item array."""
     return {
-        name: array.at[items].get(mode="promise_in_bounds") if per_item(name) else array
+        name: jnp.asarray(array).at[items].get(mode="promise_in_bounds")
+        if per_item(name)
+        else array
         for name, array in arrays.items()
     }
 

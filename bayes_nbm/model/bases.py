@@ -26,6 +26,13 @@ class Basis(Part):
         """Γ [..., n, m] from the tables gathered for n items and for m items."""
         raise NotImplementedError
 
+    def doubt(self, weight: Array, information: Array) -> Array:
+        """The variance that a point estimate of this basis hides, for each item.
+
+        `information` is the item's count of ratings over their noise.
+        """
+        return 0.0
+
     def on_pairs(self, name: str, tables: Arrays) -> Array:
         """Γ for each pair of items that the weighted-mean rule keeps."""
         key = f"item/{name}.vectors"
@@ -46,7 +53,10 @@ class Constant(Basis):
 
 
 class Offsets(Basis):
-    """Γ_ij = b_i b_j for the mean's item offsets b: users agree more or less with the crowd."""
+    """Γ_ij = b_i b_j for the mean's item offsets b: users agree more or less with the crowd.
+
+    It has no latents, so a private release gets it without spending anything.
+    """
 
     kind = "offsets"
 
@@ -128,6 +138,11 @@ class LowRank(Learned):
         if f"{name}.shared" in values:
             vectors += self.shared * values["item/descriptors"] @ values[f"{name}.shared"]
         return {f"item/{name}.vectors": vectors}
+
+    def doubt(self, weight: Array, information: Array) -> Array:
+        # Half of the Laplace approximation's: the fitted noise has absorbed about as much.
+        prior = weight * self.own**2
+        return 0.5 * self.rank * prior / (1 + prior * information)
 
     def between(self, name: str, a: Arrays, b: Arrays) -> Array:
         return a[f"item/{name}.vectors"] @ b[f"item/{name}.vectors"].mT

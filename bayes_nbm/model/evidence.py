@@ -1,8 +1,8 @@
 """What features are computed from. A model reaches the ratings only through here."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -32,6 +32,7 @@ class Evidence:
     means: np.ndarray  # standardised; zero for an item without ratings
     centred_range: tuple[float, float]  # of standardised ratings less their item's mean
     raw: Ratings | None = None  # with `items.ids` as its item ids; withheld in a private release
+    rows_in_use: dict[Any, Any] = field(default_factory=dict, init=False)  # by constraint
 
     @classmethod
     def exact(cls, ratings: Ratings, items: Items | None = None) -> Self:

@@ -1,6 +1,5 @@
 """The baseline from which a user's ratings deviate."""
 
-import jax.numpy as jnp
 import numpy as np
 from pydantic import Field
 
@@ -103,6 +102,5 @@ class LearnedMean(Mean):
     def baseline(self, rows: Arrays, pooled: Array, count: Array) -> Array:
         if self.implicit is None:
             return rows["item/offset"]
-        profile = pooled / jnp.sqrt(jnp.maximum(count, 1))[..., None]
-        profile -= rows[self.implicit.mean_profile_key]
-        return rows["item/offset"] + (count > 0) * (profile * rows["item/implicit"]).sum(-1)
+        profile = self.implicit.profile(rows, pooled, count)
+        return rows["item/offset"] + (profile * rows["item/implicit"]).sum(-1)

@@ -83,4 +83,7 @@ class Model(Settings):
         for layer in self.layers:
             tables |= layer.basis.tables(layer.name, tables)
         tables |= self.mean.tables(tables)
+        information = tables["item/count"] / tables["item/noise"]
+        doubts = (layer.basis.doubt(layer.phi(tables), information) for layer in self.layers)
+        tables["item/doubt"] = sum(doubts, tables["item/offset_variance"])
         return tables | self.rule.tables(self, tables)

@@ -28,25 +28,27 @@ from bayes_nbm.model.rules import Interpolation, WeightedMean
 
 def pnbm(**rule: Any) -> Model:
     """The paper's basic model: one free similarity. Keywords go to `WeightedMean`."""
-    return Model(name="pnbm", layers=[Layer(name="ones", basis=Full())], rule=WeightedMean(**rule))
+    # With no constraint to start from, Γ has further to go: hence the wider prior, and φ = 2.
+    layer = Layer(name="ones", basis=Full(start=0.25, precision=0.25), weight=2)
+    return Model(name="pnbm", layers=[layer], rule=WeightedMean(**rule))
 
 
 def mpnbm(**rule: Any) -> Model:
     """The paper's multi-layer model, with a layer for each kind of item data that is given."""
 
-    def layer(constraint: Constraint, weight: float, optional: bool = False) -> Layer:
-        name = constraint.kind
+    def layer(name: str, constraint: Constraint, weight: float, optional: bool = False) -> Layer:
         return Layer(
             name=name, constraint=constraint, basis=Full(), weight=weight, optional=optional
         )
 
     layers = [
-        layer(Ones(), 0.1),
-        layer(Cosine(), 10),
-        layer(Jaccard(), 10),
-        layer(Tags(), 0.3, optional=True),
-        layer(Text(titles=False), 0.3, optional=True),
-        layer(Year(), 0.1, optional=True),
+        layer("ones", Ones(), 0.15),
+        layer("cosine", Cosine(), 4),
+        layer("jaccard", Jaccard(), 6),
+        layer("agreement", Product(of=[Cosine(), Jaccard()]), 200),
+        layer("tags", Tags(), 0.3, optional=True),
+        layer("text", Text(titles=False), 0.3, optional=True),
+        layer("year", Year(), 0.1, optional=True),
     ]
     return Model(name="mpnbm", layers=layers, rule=WeightedMean(**rule))
 
@@ -56,7 +58,7 @@ def tanh_mpnbm(**rule: Any) -> Model:
     return mpnbm(**rule).replace(name="tanh-mpnbm", likelihood=Tanh())
 
 
-def gp_nbm(*, rank: int = 32, audience_rank: int = 64, pw=0.25, uw=0.5, **rule: Any) -> Model:
+def gp_nbm(*, rank: int = 32, audience_rank: int = 128, **rule: Any) -> Model:
     """The default: interpolation over layers from who rated what, learned tastes, and whatever
     times and item data are given. Other keywords go to `Interpolation`."""
 
@@ -66,7 +68,7 @@ def gp_nbm(*, rank: int = 32, audience_rank: int = 64, pw=0.25, uw=0.5, **rule: 
         )
 
     def audience(sharpness: float | None = None) -> Audience:
-        return Audience(rank=audience_rank, sharpness=sharpness, pw=pw, uw=uw)
+        return Audience(rank=audience_rank, sharpness=sharpness)
 
     text = Text(rank=32, titles=False)
     layers = [
@@ -102,6 +104,15 @@ PRESETS: dict[str, Callable[..., Model]] = {
     "mpnbm": mpnbm,
     "tanh-mpnbm": tanh_mpnbm,
 }
+
+
+def hurried(model: Model) -> Model:
+    """What `fast` fits: gp-nbm at half the ranks, and any interpolation rule on smaller blocks."""
+    if model == gp_nbm():
+        model = gp_nbm(rank=16, audience_rank=64)
+    if isinstance(rule := model.rule, Interpolation) and not rule.whole_users:
+        return model.replace(rule=rule.replace(block=min(rule.block, 64)))
+    return model
 
 
 def resolve(model: Model | str) -> Model:

@@ -28,7 +28,7 @@ class Posterior:
     features: Arrays
     draws: Arrays  # the latents, each [draws, ...]
     report: dict[str, Any]  # how it was made, as JSON values
-    # The share of the doubt about each item's offset that the draws do not show: 1 for a point
+    # The share of the doubt about each item's own latents that the draws do not show: 1 for a point
     # estimate, 1 − T for draws at temperature T.
     unsampled: float = 1.0
     calibration: float = 1.0  # multiplies the variance of a new rating

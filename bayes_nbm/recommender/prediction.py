@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import pairwise
 from statistics import NormalDist
 from typing import Any, NamedTuple
 
@@ -97,7 +98,7 @@ def padded_lengths(counts: np.ndarray) -> np.ndarray:
     """A power of two for each history; a rare length joins the next instead of being compiled."""
     lengths = 2 ** np.ceil(np.log2(np.maximum(counts, SHORTEST_PADDING))).astype(np.int64)
     used = np.unique(lengths)
-    for length, longer in zip(used, used[1:], strict=False):
+    for length, longer in pairwise(used):
         members = lengths == length
         if members.sum() * (longer**2 - length**2) < CELLS_PER_COMPILATION:
             lengths[members] = longer
@@ -160,7 +161,7 @@ def _calls(
 def _moments_of(model: Model, tables: Arrays, query: Query, rated: bool, unsampled: float) -> Array:
     def moments(one: Query) -> Array:
         result = model.rule.condition(model, tables, one, rated)
-        doubt = unsampled * tables["item/offset_variance"][one.targets]
+        doubt = unsampled * tables["item/doubt"][one.targets]
         return jnp.stack([result.mean, result.mean_variance + doubt, result.noise])
 
     return each_user(moments, query).swapaxes(0, 1)

@@ -1,7 +1,9 @@
 """The two forms of a constraint: tabulated rows, or a kernel on per-item vectors."""
 
 import math
+import threading
 from collections.abc import Callable
+from functools import reduce
 
 import jax.numpy as jnp
 import numpy as np
@@ -25,6 +27,19 @@ class Constraint(Part):
     def rows(self, evidence: Evidence) -> Rows:
         """A function from a slice of items to their rows of Ω: [len(slice), items]."""
         raise NotImplementedError
+
+    def shared_rows(self, evidence: Evidence) -> Rows:
+        """`rows`, computed once for all the layers that ask for the same slice in turn."""
+        if self not in evidence.rows_in_use:
+            rows, last = self.rows(evidence), threading.local()
+
+            def remembered(items: slice) -> np.ndarray:
+                if getattr(last, "items", None) != items:
+                    last.items, last.rows = items, rows(items)
+                return last.rows
+
+            evidence.rows_in_use[self] = remembered
+        return evidence.rows_in_use[self]
 
     def features(self, evidence: Evidence, known: Arrays) -> Arrays:
         """The arrays that `between` reads. Layers share them, so skip any that is `known`."""
@@ -98,8 +113,8 @@ class Product(Constraint):
         return all(factor.available(evidence) for factor in self.of)
 
     def rows(self, evidence: Evidence) -> Rows:
-        factors = [factor.rows(evidence) for factor in self.of]
-        return lambda items: np.prod([rows(items) for rows in factors], axis=0)
+        factors = [factor.shared_rows(evidence) for factor in self.of]
+        return lambda items: reduce(np.multiply, (rows(items) for rows in factors))
 
     def features(self, evidence: Evidence, known: Arrays) -> Arrays:
         features: Arrays = {}

@@ -31,14 +31,14 @@ JITTER = 1e-4
 
 
 class Interpolation(Rule):
-    """Training reads blocks of `block` ratings, so its cost is linear in the ratings.
+    """Training reads blocks of at most `block` ratings, so its cost is linear in the ratings.
 
     A user divided between blocks makes the likelihood a composite one. Prediction always
     conditions on the whole history.
     """
 
     kind = "interpolation"
-    block: int = Field(64, ge=2, le=2048)
+    block: int = Field(128, ge=2, le=2048)
     whole_users: bool = False  # start a new block for each user: exact if all fit in one
 
     def check(self, model: Model) -> None:
@@ -46,9 +46,7 @@ class Interpolation(Rule):
             raise ValueError(f"the {model.likelihood.kind} likelihood needs the weighted-mean rule")
         for layer in model.layers:
             if layer.weight < 0:
-                raise ValueError(
-                    f"layer {layer.name!r}: a covariance cannot have a negative weight"
-                )
+                raise ValueError(f"layer {layer.name!r}: a covariance has no negative weight")
 
     def features(self, model: Model, evidence: Evidence, known: Arrays) -> Arrays:
         features: Arrays = {}
@@ -65,13 +63,12 @@ class Interpolation(Rule):
     def epoch(
         self, counts: np.ndarray, random: np.random.Generator, *, steps: int, shards: int
     ) -> Epoch:
+        # Where histories are short, wide blocks would hold little but zeros.
+        typical = (counts.astype(float) ** 2).sum() / counts.sum()
+        enough = counts.max() if self.whole_users else 4 * typical
+        width = min(self.block, 2 ** max(4, int(np.ceil(np.log2(enough)))))
         return cut_blocks(
-            counts,
-            random,
-            steps=steps,
-            shards=shards,
-            width=self.block,
-            whole_users=self.whole_users,
+            counts, random, steps=steps, shards=shards, width=width, whole_users=self.whole_users
         )
 
     def log_likelihood(

@@ -38,8 +38,8 @@ class WeightedMean(Rule):
     kind = "weighted-mean"
     indices = pairs.INDICES
     # κ is zero in the paper. The likelihood then ignores the scale of S, and no MAP exists.
-    kappa: float = Field(1.0, ge=0)
-    neighbours: PositiveInt | Literal["all"] = 20
+    kappa: float = Field(1.5, ge=0)
+    neighbours: PositiveInt | Literal["all"] = 30
     # How many of its strongest pairs each item keeps; "auto" is all on a small catalogue.
     candidates: PositiveInt | Literal["all", "auto"] = "auto"
 
@@ -61,7 +61,8 @@ class WeightedMean(Rule):
         constraints = []
         for layer in model.layers:
             with naming(f"layer {layer.name!r}"):
-                constraints.append(layer.constraint.rows(evidence))
+                constraints.append(layer.constraint.shared_rows(evidence))
+        evidence.rows_in_use.clear()
         if count == "all":
             index, omegas = pairs.all_pairs(constraints, n_items)
             if any(isinstance(layer.basis, LowRank) for layer in model.layers):

@@ -1,0 +1,104 @@
+import numpy as np
+import optax
+import pandas as pd
+import pytest
+
+import bayes_nbm as nbm
+from bayes_nbm.model import Full, Layer, Model, Problem
+from tests import examples, reference
+
+RATINGS = examples.ratings()
+FRAME = RATINGS.to_frame()
+
+
+def test_sgd_takes_the_papers_step():
+    ratings, basis = (
+        nbm.synthetic_ratings(25, 9, 120, seed=3),
+        Full(prior="zero-mean", precision=0.1),
+    )
+    model = Model(layers=[Layer(name="s", basis=basis)])
+    fitted = nbm.fit(model, ratings, learning_rate=0.2, epochs=1, batch_size=1000, validation=0)
+    n = ratings.n_items + 1
+    gradient = reference.Paper(ratings, np.full((n, n), 0.5), kappa=1.5).gradient(authors=True)
+    decay = basis.precision / model.noise.precision
+    expected = 0.5 - 0.2 * (gradient[np.tril_indices(n, -1)] + decay * 0.5)
+    np.testing.assert_allclose(fitted.draws["pair/s.gamma"][0], expected, atol=1e-5)
+
+
+def test_any_optax_optimiser_lowers_the_loss():
+    fitted = nbm.fit("pnbm", RATINGS, optimiser=optax.rmsprop(0.02), epochs=8, validation=0)
+    losses = [point["loss"] for point in fitted.report["curve"]]
+    assert losses[-1] < losses[0] - 0.01 and fitted.report["training"]["optimiser"] == "optax"
+
+
+def test_early_stopping_keeps_the_best_epoch_and_refits_on_everything():
+    fitted = nbm.fit("pnbm", RATINGS, learning_rate=2, epochs=50)
+    errors = [point["validation_rmse"] for point in fitted.report["curve"]]
+    best = fitted.report["best_epoch"]
+    assert len(errors) == best + 3 < 50 and errors[best] < min(errors) + 2e-4
+    np.testing.assert_array_equal(fitted.features["item/count"][:-1], RATINGS.item_counts)
+
+
+@pytest.mark.parametrize("optimiser", ["sgd", "adam"])
+def test_divergence_names_the_step_and_the_setting(optimiser):
+    with pytest.raises(nbm.InputError, match=r"step \d+; lower learning_rate \(now 1e\+06\)"):
+        nbm.fit("pnbm", RATINGS, optimiser=optimiser, learning_rate=1e6)
+
+
+def test_a_shifted_stretched_shuffled_file_gives_the_same_model(any_fit):
+    moved = FRAME.assign(rating=25 * FRAME["rating"] - 70).sample(frac=1, random_state=0)
+    other = nbm.fit(any_fit.model, moved, examples.items(), epochs=3)
+    found, expected = other.predict(FRAME[:50], moved), any_fit.predict(FRAME[:50], FRAME)
+    for column in "prediction", "lower", "upper":
+        np.testing.assert_allclose((found[column] + 70) / 25, expected[column], atol=1e-3)
+
+
+DEGENERATE = {
+    "one rating": ([1], [1], [3]),
+    "one user": ([1, 1, 1], [1, 2, 3], [1, 4, 5]),
+    "one item": ([1, 2, 3], [1, 1, 1], [1, 4, 5]),
+    "all equal": ([1, 1, 2], [1, 2, 3], [0.1, 0.1, 0.1]),
+    "no shared users": ([1, 2, 3], [1, 2, 3], [1, 4, 5]),
+}
+
+
+@pytest.mark.parametrize("case", DEGENERATE)
+@pytest.mark.parametrize("name", ["tanh-mpnbm", pytest.param("gp-nbm", marks=pytest.mark.slow)])
+def test_degenerate_ratings_give_finite_predictions(name, case):
+    frame = pd.DataFrame(dict(zip(["user", "item", "rating"], DEGENERATE[case], strict=True)))
+    result = nbm.fit(name, frame).predict([(1, 1), (1, 3), (9, 9)], frame)
+    assert result["prediction"].between(frame["rating"].min(), frame["rating"].max()).all()
+    assert np.isfinite(result["rating_sd"]).all()
+
+
+def test_restarts_become_draws():
+    fitted = nbm.fit("pnbm", RATINGS, restarts=2, epochs=1, validation=0)
+    assert fitted.n_draws == 2 and not np.array_equal(*fitted.draws["pair/ones.gamma"])
+
+
+def test_the_model_runs_under_numpyros_own_svi():
+    import jax
+    from numpyro.infer import SVI, Trace_ELBO, autoguide, init_to_value
+
+    problem = Problem.of(examples.model("pnbm"), RATINGS)
+
+    def model(*arguments):
+        nbm.numpyro_model(problem.model, *arguments)
+
+    start = init_to_value(values=problem.start(np.random.default_rng(0)))
+    svi = SVI(model, autoguide.AutoDelta(model, init_loc_fn=start), optax.adam(0.02), Trace_ELBO())
+    losses = svi.run(jax.random.key(0), 200, *problem.arguments(), progress_bar=False).losses
+    ours = nbm.fit(
+        problem.model, RATINGS, optimiser="adam", epochs=200, batch_size=999, validation=0
+    )
+    assert ours.report["curve"][-1]["loss"] * len(RATINGS) == pytest.approx(
+        float(losses[-1]), rel=2e-3
+    )
+
+
+@pytest.mark.parametrize(
+    "options", [{"epoch": 3}, {"optimiser": "lbfgs"}, {"seed": -1}, {"devices": 99}]
+)
+def test_bad_options_are_named(options):
+    with pytest.raises(nbm.InputError, match=next(iter(options))):
+        nbm.fit("pnbm", RATINGS, **options)
