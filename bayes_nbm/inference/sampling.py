@@ -1,0 +1,160 @@
+"""Posterior sampling: the driver that runs any `Sampler` and returns a `Recommender`."""
+
+import logging
+from collections import deque
+from dataclasses import replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from bayes_nbm.errors import DivergenceError, InputError
+from bayes_nbm.files import StrPath
+from bayes_nbm.inference import nuts, sgld, variational  # noqa: F401  (each registers its kind)
+from bayes_nbm.inference.checkpoints import Run, Store, open_store
+from bayes_nbm.inference.devices import DeviceChoice, Devices
+from bayes_nbm.inference.diagnostics import summarise
+from bayes_nbm.inference.epochs import LARGEST_VALUE
+from bayes_nbm.inference.map import descend, generator
+from bayes_nbm.inference.probes import probe
+from bayes_nbm.inference.sampler import Sampler, draw_bytes
+from bayes_nbm.inference.target import Target
+from bayes_nbm.inference.training import Training
+from bayes_nbm.memory import require_memory
+from bayes_nbm.model import Model, Problem, presets
+from bayes_nbm.model.arrays import Array, Arrays, single_threaded_blas
+from bayes_nbm.model.bases import Learned
+from bayes_nbm.model.settings import Settings
+from bayes_nbm.progress import tracked
+from bayes_nbm.recommender.recommender import Recommender
+
+LONGEST_TRACE = 1000  # points in each chain, give or take a factor of two
+COPIES_IN_USE = 3  # of each draw, while the result predicts or is saved
+
+logger = logging.getLogger("bayes_nbm")
+
+
+class Choice(Settings):
+    sampler: Sampler
+
+
+def sample(
+    model: Model | str,
+    ratings: Any,
+    items: Any = None,
+    *,
+    sampler: str = "sgld",
+    seed: int = 0,
+    progress: bool | None = None,
+    devices: DeviceChoice = None,
+    checkpoint: StrPath | None = None,
+    **settings: Any,
+) -> Recommender:
+    """Draw from the posterior of a model, or of the preset of that name.
+
+    `sampler` is "sgld", "nuts" or "svi", and other keywords are its settings. With a folder as
+    `checkpoint`, the same call resumes a run that was cut short, and gives the same draws.
+    """
+    chosen = Choice(sampler=settings | {"kind": sampler}).sampler
+    generator(seed)
+    problem = Problem.of(presets.resolve(model), ratings, items)
+    if not problem.latents:
+        raise InputError("this model has nothing to sample; use fit")
+    chosen, target = chosen.completed(problem), Target(problem, Devices.of(devices))
+    _check_size(chosen, problem)
+    report = {"method": sampler, "seed": int(seed), "sampler": chosen.to_config()}
+
+    with open_store(problem, checkpoint, [report, len(target.devices)]) as store:
+        with single_threaded_blas():
+            run = _run_chains(chosen, target, store, seed, progress)
+        draws = store.draws(chosen.chains * chosen.draws)
+
+    traces = {
+        name: np.reshape(rows, (chosen.chains, -1, len(rows[0]))).astype(float)
+        for name, rows in sorted(run.traces.items())
+    }
+    found = summarise(traces, run.divergences)
+    logger.log(logging.INFO if found["mixed"] else logging.WARNING, found["verdict"])
+    report |= {
+        "temperature": chosen.temperature,
+        "n_ratings": len(problem.evidence.ratings),
+        "n_users": problem.evidence.ratings.n_users,
+        "diagnostics": found,
+        "traces": {name: trace.round(6).tolist() for name, trace in traces.items()},
+    }
+    return Recommender.of(problem, draws, report, unsampled=max(1 - chosen.temperature, 0))
+
+
+def _run_chains(
+    sampler: Sampler, target: Target, store: Store, seed: int, progress: bool | None
+) -> Run:
+    """Each iteration has a random stream of its own, so a resumed run repeats an unbroken one."""
+    run, total = store.resume(), sampler.chains * sampler.iterations
+    kernel, measure = sampler.kernel(target), probe(target)
+    stride = max(sampler.draws * sampler.thin // LONGEST_TRACE, 1)
+    if run.done % sampler.iterations:
+        like = kernel.init(target.position({}), generator(seed))
+        run.state = jax.tree.unflatten(
+            jax.tree.structure(like), target.devices.replicated(run.state)
+        )
+    for done in tracked(range(run.done, total), "Sampling", progress):
+        chain, iteration = divmod(done, sampler.iterations)
+        random = np.random.default_rng([seed, chain, iteration])
+        if iteration == 0:
+            run.state = kernel.init(_start(sampler, target, random), random)
+        run.state, position, diverged = kernel.step(run.state, random, iteration)
+        if not float(_largest(position)) < LARGEST_VALUE:
+            setting = getattr(sampler, sampler.culprit, None)
+            raise DivergenceError(
+                f"chain {chain + 1} diverged at step {iteration + 1}; lower {sampler.culprit}"
+                + (f" (now {setting:g})" if setting else "")
+            )
+        if (sampled := iteration + 1 - sampler.burn_in) > 0:
+            run.divergences += diverged
+            if sampled % stride == 0:
+                for name, value in (measure(position) | {"diverging": np.r_[diverged]}).items():
+                    run.traces.setdefault(name, []).append(value)
+            if sampled % sampler.thin == 0:
+                row = chain * sampler.draws + sampled // sampler.thin - 1
+                store.keep(row, target.values(position))
+        run.done = done + 1
+        store.save(run, force=run.done == total)
+    return run
+
+
+def _start(sampler: Sampler, target: Target, random: np.random.Generator) -> Arrays:
+    """Each chain finds a mode of its own, so that their agreement means something."""
+    # With a precision free, the mode would shrink its basis to nothing.
+    layers = [
+        layer.replace(basis=layer.basis.replace(precision_spread=0))
+        if isinstance(layer.basis, Learned)
+        else layer
+        for layer in target.model.layers
+    ]
+    problem = replace(target.problem, model=target.model.replace(layers=layers))
+    epochs = sampler.map_epochs if sampler.start == "map" else 0
+    training = Training(optimiser="adam", gradient="exact", epochs=epochs)
+    training = training.completed(problem.model, len(problem.evidence.ratings))
+    values, _ = deque(descend(problem, training, random, target.devices), maxlen=1).pop()
+    return target.position(jax.device_get(values))
+
+
+def _check_size(sampler: Sampler, problem: Problem) -> None:
+    count = sampler.chains * sampler.draws
+    stored, working = count * draw_bytes(problem), sampler.working_memory(problem)
+    require_memory(
+        max(working, COPIES_IN_USE * stored),
+        f"keeping and using {count:,} draws of {draw_bytes(problem) / 1e6:,.1f} MB",
+        "lower draws and raise thin, or choose a smaller model",
+    )
+    logger.info(
+        f"{sampler.kind} at temperature {sampler.temperature:g}: {count:,} draws from "
+        f"{sampler.chains * sampler.iterations:,} iterations; {stored / 1e6:,.0f} MB on disk, and "
+        f"about {working / 1e6:,.0f} MB of memory besides the data"
+    )
+
+
+@jax.jit
+def _largest(position: Arrays) -> Array:
+    return jnp.array([jnp.abs(z).max(initial=0) for z in position.values()]).max()

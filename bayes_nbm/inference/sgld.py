@@ -1,0 +1,104 @@
+"""Stochastic gradient Langevin dynamics (Welling and Teh 2011), on minibatches of users.
+
+    z ← z − h G ∇U + √(2 h T G) ξ
+
+An iteration is an epoch. Its minibatches partition the users, so their errors nearly cancel by
+its end, which is where draws are taken. The diagonal G is fixed from the middle of the burn-in.
+"""
+
+from typing import Any, Literal, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from bayes_nbm.inference.curvature import fisher_information, largest_curvature
+from bayes_nbm.inference.sampler import Kernel, Sampler, Transition, seeds
+from bayes_nbm.inference.target import Target, potential
+from bayes_nbm.model import Problem
+from bayes_nbm.model.arrays import Array, Arrays, compiled
+
+# A step h inflates the variance of a coordinate that only the prior holds by h / 2.
+LARGEST_STEP = 0.1
+# At T = 1, an epoch moves a coordinate that the data hold by this share of its relaxation time τ.
+# The minibatches' errors then add about τ³ / 24 to the temperature.
+EPOCH_TIME = 0.7
+
+
+class State(NamedTuple):
+    position: Arrays
+    scales: Arrays  # G^½
+    step_size: Array  # h, before the schedule
+
+
+def update(
+    state: State, data: tuple[Any, ...], share: Array, temperature: Array, seed: Array
+) -> State:
+    """One step, of this `share` of the step size."""
+    h, gradient = share * state.step_size, jax.grad(potential)(state.position, *data)
+    noise = standard_noise(seed, state.position)
+
+    def moved(z: Array, scale: Array, slope: Array, xi: Array) -> Array:
+        return z - h * scale**2 * slope + jnp.sqrt(2 * h * temperature) * scale * xi
+
+    return state._replace(
+        position=jax.tree.map(moved, state.position, state.scales, gradient, noise)
+    )
+
+
+def standard_noise(seed: Array, like: Arrays) -> Arrays:
+    keys = jax.random.split(jax.random.key(seed, impl="rbg"), len(like))
+    return {k: jax.random.normal(key, z.shape) for key, (k, z) in zip(keys, like.items())}
+
+
+class SGLD(Sampler):
+    kind = "sgld"
+    step_size: PositiveFloat | None = None  # h; by default well inside the limit of stability
+    schedule: Literal["constant", "polynomial", "cyclical"] = "constant"
+    decay: float = Field(0.55, gt=0, le=1)  # the power of the polynomial schedule
+    batch_size: PositiveInt | None = None  # users in a step
+    precondition: bool = True  # otherwise G = 1
+
+    def defaults(self, problem: Problem) -> dict[str, Any]:
+        draws = self.affordable_draws(problem, 20)
+        return {"temperature": 0.3, "burn_in": 4, "thin": 2, "draws": draws}
+
+    def shares(self, epochs: np.ndarray) -> np.ndarray:
+        """The schedule: the share of the step size in use after so many `epochs`."""
+        if self.schedule == "polynomial":
+            return (1 + epochs / max(self.burn_in, 1)) ** -self.decay
+        if self.schedule == "cyclical":
+            # A cosine (Zhang et al. 2020), which reaches zero at each kept draw.
+            return (1 + np.cos(np.pi * ((epochs - self.burn_in) / self.thin % 1))) / 2
+        return np.ones_like(epochs)
+
+    def kernel(self, target: Target) -> Kernel:
+        def init(position: Arrays, random: np.random.Generator) -> State:
+            plan = target.plan(random, self.batch_size)
+            epoch_time = EPOCH_TIME * min(self.temperature, 1) ** (1 / 3)
+            weight = self.precondition * max(1, LARGEST_STEP * plan.steps / epoch_time)
+            scales = _scales(fisher_information(target, position, plan, random), weight)
+            step_size = self.step_size or min(
+                LARGEST_STEP, 1 / largest_curvature(target, position, scales, plan, random)
+            )
+            return State(position, scales, target.devices.replicated(np.float32(step_size)))
+
+        def step(state: State, random: np.random.Generator, iteration: int) -> Transition:
+            if 0 < iteration == self.burn_in // 2:
+                state = init(state.position, random)
+            plan = target.plan(random, self.batch_size)
+            shares = self.shares(iteration + np.arange(plan.steps) / plan.steps).astype(np.float32)
+            temperatures = np.full_like(shares, self.temperature)
+            state = target.sweep(
+                update, state, plan, shares, temperatures, seeds(random, plan.steps)
+            )
+            return Transition(state, state.position)
+
+        return Kernel(init, step)
+
+
+@compiled
+def _scales(fisher: Arrays, weight: float) -> Arrays:
+    """G = 1 / (1 + weight · F), where 1 is the prior's precision."""
+    return jax.tree.map(lambda information: jax.lax.rsqrt(1 + weight * information), fisher)

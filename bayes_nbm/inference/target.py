@@ -1,0 +1,105 @@
+"""The density that the samplers explore: the NumPyro model, with standard normal priors.
+
+A *position* z gives each latent as mean + deviation · z. All coordinates then share one scale,
+and a sampled precision is no longer pinned by the million entries that it governs.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import jax
+import numpy as np
+from numpyro import handlers
+from numpyro.infer.reparam import LocScaleReparam
+from numpyro.infer.util import log_density
+
+from bayes_nbm.inference.devices import Devices
+from bayes_nbm.model import Model, Problem, numpyro_model
+from bayes_nbm.model.arrays import Array, Arrays, compiled
+from bayes_nbm.model.batches import Batch, Epoch, Observations
+
+SUFFIX = "_decentered"  # NumPyro's name for the standard normal site behind a latent
+
+
+def standardised_model(
+    model: Model, features: Arrays, batch: Batch | None = None, scale: float = 1.0
+) -> None:
+    config = dict.fromkeys(model.latents(features), LocScaleReparam(0))
+    handlers.reparam(numpyro_model, config)(model, features, batch, scale)
+
+
+def potential(
+    position: Arrays, model: Model, features: Arrays, batch: Batch, scale: float = 1.0
+) -> Array:
+    """U: the negative log joint, with the batch's likelihood multiplied by `scale`."""
+    return -log_density(standardised_model, (model, features, batch, scale), {}, position)[0]
+
+
+def latents_at(model: Model, features: Arrays, position: Arrays) -> Arrays:
+    sites = handlers.trace(handlers.substitute(standardised_model, position))
+    trace = sites.get_trace(model, features)
+    return {name: trace[name]["value"] for name in model.latents(features)}
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    problem: Problem
+    devices: Devices
+
+    @property
+    def model(self) -> Model:
+        return self.problem.model
+
+    @cached_property
+    def features(self) -> Arrays:
+        return self.devices.replicated(self.problem.features)
+
+    @cached_property
+    def observed(self) -> Observations:
+        return self.devices.replicated(self.problem.observed)
+
+    def position(self, values: Arrays) -> Arrays:
+        """Where the latents have these `values`. Any that is left out lies at its prior mean."""
+        position = {}
+        for name, latent in self.problem.latents.items():
+            z = (values.get(name, latent.mean) - latent.mean) / latent.deviation
+            position[name + SUFFIX] = np.broadcast_to(z, latent.shape).astype(np.float32)
+        return self.devices.replicated(position)
+
+    def values(self, position: Arrays) -> Arrays:
+        return _latents_at(self.model, self.features, position)
+
+    def plan(self, random: np.random.Generator, batch_size: int | None) -> Epoch:
+        return self.problem.epoch(random, batch_size=batch_size, shards=len(self.devices))
+
+    def sweep(self, update: Callable[..., Any], state: Any, plan: Epoch, *inputs: Any) -> Any:
+        """Apply ``update(state, data, *input)`` for each minibatch of an epoch, in one call.
+
+        `data` is the tuple (model, features, batch, scale) and each of `inputs` has one entry
+        for each step. The old `state` is overwritten.
+        """
+        data = self.features, self.observed, *self.devices.replicated((plan, inputs))
+        return _sweep(update, self.model, self.devices, state, *data)
+
+
+def _sweep_of(
+    update: Callable[..., Any],
+    model: Model,
+    devices: Devices,
+    state: Any,
+    features: Arrays,
+    observed: Observations,
+    plan: Epoch,
+    inputs: tuple[Array, ...],
+) -> Any:
+    def step(state: Any, given: tuple[Array, ...]) -> tuple[Any, None]:
+        batch = plan.batch(observed, devices.divided(given[0]))
+        return update(state, (model, features, batch, plan.steps), *given[1:]), None
+
+    return jax.lax.scan(step, state, (plan.windows, *inputs))[0]
+
+
+_latents_at = compiled(latents_at, static_argnums=0)
+_sweep = compiled(_sweep_of, static_argnums=(0, 1, 2), donate_argnums=3)

@@ -1,0 +1,80 @@
+"""Mean-field variational inference: the burn-in fits independent normals, and draws follow."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+import optax
+from numpyro.infer import SVI, Trace_ELBO
+from numpyro.infer.svi import SVIState
+from pydantic import PositiveFloat, PositiveInt
+
+from bayes_nbm.inference.curvature import fisher_information
+from bayes_nbm.inference.sampler import Kernel, Sampler, Transition, seeds
+from bayes_nbm.inference.target import Target, standardised_model
+from bayes_nbm.model import Problem
+from bayes_nbm.model.arrays import Array, Arrays, compiled
+
+
+class MeanField(Sampler):
+    """It ignores correlations, so its intervals for single latents are too narrow."""
+
+    kind = "svi"
+    culprit = "learning_rate"
+    chains: PositiveInt = 1
+    burn_in: PositiveInt = 10  # epochs of optimisation
+    learning_rate: PositiveFloat = 0.05
+    batch_size: PositiveInt | None = None  # users in a step
+
+    def defaults(self, problem: Problem) -> dict[str, Any]:
+        return {"temperature": 0.3, "draws": self.affordable_draws(problem, 20)}
+
+    def guide(self, start: Arrays, fisher: Arrays) -> Arrays:
+        """It starts as the Laplace approximation. Weighing its entropy by T tempers it."""
+        position = {}
+        with numpyro.handlers.scale(scale=self.temperature):
+            for name, z in start.items():
+                spread = 0.5 * jnp.log(self.temperature / (1 + fisher[name]))
+                mean = numpyro.param(f"{name}:mean", z)
+                deviation = jnp.exp(numpyro.param(f"{name}:log_deviation", spread))
+                normal = dist.Normal(mean, deviation, validate_args=False)
+                position[name] = numpyro.sample(name, normal.to_event())
+        return position
+
+    def kernel(self, target: Target) -> Kernel:
+        steps = self.burn_in * target.plan(np.random.default_rng(0), self.batch_size).steps
+        # Once the guide's parameters exist, its arguments only give it their names and shapes.
+        shapes = jax.tree.map(np.zeros_like, target.position({}))
+        svi = SVI(
+            lambda start, fisher, *data: standardised_model(*data),
+            lambda start, fisher, *data: self.guide(start, fisher),
+            optax.adam(optax.linear_schedule(self.learning_rate, 0.0, steps), b2=0.99),
+            Trace_ELBO(),
+        )
+
+        @compiled
+        def first(position: Arrays, fisher: Arrays, seed: Array, features: Arrays) -> SVIState:
+            return svi.init(jax.random.PRNGKey(seed), position, fisher, target.model, features)
+
+        def update(state: SVIState, data: tuple[Any, ...]) -> SVIState:
+            return svi.update(state, shapes, shapes, *data)[0]
+
+        @compiled
+        def draw(state: SVIState, seed: Array) -> Arrays:
+            fitted = numpyro.handlers.substitute(self.guide, svi.get_params(state))
+            return numpyro.handlers.seed(fitted, jax.random.key(seed))(shapes, shapes)
+
+        def init(position: Arrays, random: np.random.Generator) -> SVIState:
+            plan = target.plan(random, self.batch_size)
+            fisher = fisher_information(target, position, plan, random)
+            return first(position, fisher, seeds(random), target.features)
+
+        def step(state: SVIState, random: np.random.Generator, iteration: int) -> Transition:
+            if iteration < self.burn_in:
+                state = target.sweep(update, state, target.plan(random, self.batch_size))
+            return Transition(state, draw(state, seeds(random)))
+
+        return Kernel(init, step)
