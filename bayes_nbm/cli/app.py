@@ -1,5 +1,7 @@
 """The list of commands, and what surrounds each run: notices, errors and the compile cache."""
 
+import atexit
+import gc
 import inspect
 import logging
 import os
@@ -12,7 +14,7 @@ from typing import Annotated
 import platformdirs
 import typer
 
-from bayes_nbm.cli import demo, judging, serving, training, viewing
+from bayes_nbm.cli import demo, judging, privacy, sampling, serving, training, viewing
 from bayes_nbm.cli.options import with_groups
 from bayes_nbm.errors import InputError
 from bayes_nbm.text import printable
@@ -20,6 +22,7 @@ from bayes_nbm.text import printable
 COMMANDS: list[Callable[..., None]] = [
     demo.demo,
     training.fit,
+    sampling.sample,
     serving.predict,
     serving.recommend,
     serving.similar,
@@ -28,6 +31,9 @@ COMMANDS: list[Callable[..., None]] = [
     judging.evaluate,
     judging.cv,
     training.tune,
+    privacy.release,
+    privacy.audit,
+    privacy.budget,
     viewing.plot,
     viewing.info,
 ]
@@ -77,6 +83,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if arguments is None:
         arguments = sys.argv[1:]
         _reuse_compiled_code()
+        # Imports make many lasting objects, which the collector would scan again and again.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     logger, handler = logging.getLogger("bayes_nbm"), Notices()
     before = logger.level, logger.propagate

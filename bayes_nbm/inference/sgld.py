@@ -48,8 +48,17 @@ def update(
 
 
 def standard_noise(seed: Array, like: Arrays) -> Arrays:
-    keys = jax.random.split(jax.random.key(seed, impl="rbg"), len(like))
-    return {k: jax.random.normal(key, z.shape) for key, (k, z) in zip(keys, like.items())}
+    """ξ: the standardised count of the ones in a random byte, at a tenth of a normal's cost.
+
+    The scheme needs only a normal's first three moments, and sums many such draws.
+    """
+    ends = np.cumsum([z.size for z in like.values()])
+    words = jax.random.bits(jax.random.key(seed), (-(-int(ends[-1]) // 4),), jnp.uint32)
+    ones = jax.lax.population_count(jax.lax.bitcast_convert_type(words, jnp.uint8)).ravel()
+    return {
+        name: (ones[end - z.size : end].reshape(z.shape).astype(z.dtype) - 4) * 2**-0.5
+        for (name, z), end in zip(like.items(), ends, strict=True)
+    }
 
 
 class SGLD(Sampler):
