@@ -11,7 +11,7 @@ from scipy.special import expit
 from scipy.stats import binom
 
 # The shares of the targets guessed at, from both ends. They are fixed before any score is seen.
-GUESSED_SHARES = (0.03, 0.1, 0.3, 1.0)
+GUESSED_SHARES = (0.03, 0.1, 0.3, 0.85)
 
 
 def p_value(right: int, guesses: int, targets: int, epsilon: float, delta: float) -> float:

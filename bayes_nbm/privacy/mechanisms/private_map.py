@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 import optax
-from pydantic import Field, PositiveFloat, SkipValidation
+from pydantic import Field, PositiveFloat, field_validator
 
 from bayes_nbm.model.arrays import Arrays
 from bayes_nbm.privacy.curator import Curator
@@ -27,8 +27,14 @@ class PrivateMap(Mechanism):
     kind = "private-map"
     clip: PositiveFloat = 1e-3  # C; so small that nearly every user's gradient has one length
     learning_rate: PositiveFloat = 1.0  # of plain descent, falling linearly to a tenth
-    # Any optax optimiser, in place of that descent.
-    optimiser: SkipValidation[optax.GradientTransformation | None] = Field(None, exclude=True)
+    optimiser: Any = Field(None, exclude=True)  # from optax, in place of that descent
+
+    @field_validator("optimiser")
+    @classmethod
+    def _from_optax(cls, optimiser: Any) -> Any:
+        if not isinstance(optimiser, optax.GradientTransformation | None):
+            raise ValueError(f"give an optax optimiser, not {optimiser!r}")
+        return optimiser
 
     def prepare(self, preparation: Preparation, curator: Curator) -> None:
         # The accountant sees the same steps, whatever earlier answers make them ask.
