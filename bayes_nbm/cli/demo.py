@@ -37,7 +37,7 @@ def demo(
     best = fitted.recommend(TYPED_HISTORY, n=5)[["rank", "title", "prediction", "lower", "upper"]]
     if as_json:
         return write_json({"scores": scores, "recommendations": best})
-    show_table(scores)
+    show_table(scores.assign(seconds=scores["seconds"].round().astype("Int64")))
     print("\nCoverage is the share of ratings inside the 90% interval.")
     rated = ", ".join(f"{title} {stars:g}" for title, stars in TYPED_HISTORY.items())
     print(f"\n{fitted.model.name} for a new user who rated {rated}:\n")

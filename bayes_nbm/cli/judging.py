@@ -145,8 +145,8 @@ def cv(
         bayes-nbm cv ratings.csv --model mpnbm --baselines
         bayes-nbm cv ratings.csv -k 3 --by user -n 10 --json
     """
+    config = choice.for_fit(fast)
     data, items = reading.ratings(ratings, scale=scale), choice.side_data()
-    config = choice.configured()
     from bayes_nbm.evaluation.cross_validation import cross_validate
 
     table = cross_validate(
@@ -159,10 +159,15 @@ def cv(
         relevant=relevant,
         baselines=baselines,
         seed=seed,
-        **config.training | ({"fast": True} if fast else {}),
+        **config.training,
     )
     if as_json:
         return write_json(table)
+    total = table.groupby("fold").last().sum(numeric_only=True)
+    notice(
+        f"of {total['ratings']:,.0f} test ratings, {total['unknown_users']:,.0f} had an unknown "
+        f"user and {total['unknown_items']:,.0f} an unknown item"
+    )
     scores = ["rmse", "mae", "log_density", "coverage", "ndcg", "recall", "precision"]
     by_model = table.filter(["model", *scores, "popularity_ndcg"]).groupby("model", sort=False)
     summary = by_model.mean()

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from bayes_nbm.errors import InputError
+from bayes_nbm.errors import InputError, naming
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -99,13 +99,27 @@ class ModelChoice:
 
     @property
     def files(self) -> tuple[Path | str | None, ...]:
-        return self.config, self.items
+        if self.config is None:
+            return (self.items,)
+        from bayes_nbm.model.config import matrix_files, read_toml
+
+        with naming(str(self.config)):
+            return self.config, self.items, *matrix_files(read_toml(self.config))
 
     def configured(self, default: str = "gp-nbm") -> "Config":
         """The `model`, with the keywords for `fit` in `training` and for `sample` in `sampling`."""
         from bayes_nbm.model.config import read_config
 
         return read_config(self.config or {}, preset=self.model, default=default)
+
+    def for_fit(self, fast: bool) -> "Config":
+        """The same, with `training` checked before any data are read."""
+        from bayes_nbm.inference.training import Training
+
+        config = self.configured()
+        with naming(f"{self.config}: training"):
+            Training(**{key: value for key, value in config.training.items() if key != "devices"})
+        return config._replace(training=config.training | {"fast": True}) if fast else config
 
     def side_data(self) -> "Items | None":
         return None if self.items is None else self.read_items(self.items)

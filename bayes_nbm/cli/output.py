@@ -3,6 +3,7 @@
 import json
 import logging
 import math
+import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -25,9 +26,15 @@ UNWRITTEN = (".xlsx", ".xls", ".ods", ".parquet", ".zip", ".bz2", ".xz")
 
 def check_output(output: Path | None, *inputs: StrPath | None) -> None:
     """Refuse, before the work starts, a path that cannot be written or that is an input."""
-    if output is not None and output.suffix.lower() in UNWRITTEN:
+    if output is None:
+        return
+    if output.suffix.lower() in UNWRITTEN:
         raise InputError(f"cannot write {output.suffix} files; tables are CSV, or gzip as .csv.gz")
-    if output is None or not require_writable(output).is_file():
+    require_writable(output)
+    replaced = output.is_file() or not output.exists()
+    if not os.access(output.resolve().parent if replaced else output, os.W_OK):
+        raise InputError(f"cannot write {output}: permission denied")
+    if not output.is_file():
         return
     for source in (Path(source) for source in inputs if source and Path(source).exists()):
         if source.samefile(output):

@@ -44,12 +44,11 @@ def fit(
     if cluster.writes:
         check_output(output, ratings, *choice.files)
     cluster.join()
+    config = choice.for_fit(fast)
     train, items = reading.ratings(ratings, scale=scale), choice.side_data()
-    config = choice.configured()
     from bayes_nbm.inference.map import fit
 
-    training: dict[str, Any] = config.training | ({"fast": True} if fast else {})
-    fitted = fit(config.model, train, items, seed=seed, **training)
+    fitted = fit(config.model, train, items, seed=seed, **config.training)
     if cluster.writes:
         save_model(fitted, output, as_json=as_json)
 
@@ -86,15 +85,14 @@ def tune(
     from bayes_nbm.evaluation.tuning import tune
     from bayes_nbm.model.config import read_toml, with_settings
 
+    config = choice.for_fit(fast)
     train, items = reading.ratings(ratings, scale=scale), choice.side_data()
-    config = choice.configured()
     tables = {"preset": choice.model} if choice.model else {}
     tables |= read_toml(choice.config) if choice.config else {"preset": config.model.name}
-    training: dict[str, Any] = config.training | ({"fast": True} if fast else {})
     search: dict[str, Any] = {"trials": trials, "study": study, "holdout": holdout, "seed": seed}
-    tuned = tune(config.model, train, items, **search, **training)
+    tuned = tune(config.model, train, items, **search, **config.training)
     with replacing(output) as scratch:
-        best = with_settings(tables | {"training": training}, tuned.settings)
+        best = with_settings(tables | {"training": config.training}, tuned.settings)
         scratch.write_text(tomli_w.dumps(best), "utf-8")
     errors = tuned.trials["validation_rmse"]
     notice(f"wrote {output}: validation RMSE {errors.min():.4f}, from {errors[0]:.4f} untuned")

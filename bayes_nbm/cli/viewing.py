@@ -35,7 +35,7 @@ def info(model: ModelFile, *, as_json: Json = False) -> None:
 
 def plot(
     kind: Annotated[
-        Literal["curve", "layers", "neighbours", "calibration"],
+        Literal["curve", "layers", "neighbours", "calibration", "traces"],
         Argument(metavar="KIND", help="The figure to draw."),
     ],
     model: ModelFile,
@@ -54,7 +54,7 @@ def plot(
     as_json: Json = False,
     reading: Reading,
 ) -> None:
-    """Draw the learning curve, layer weights, an item's neighbours or calibration.
+    """Draw the learning curve, layer weights, an item's neighbours, calibration or traces.
 
     Examples:
 
@@ -69,6 +69,10 @@ def plot(
     plots.require_format(output)
     if kind == "curve":
         figure = plots.learning_curve(opened(model))
+    elif kind == "traces":
+        from bayes_nbm.evaluation.traces import trace_plot
+
+        figure = trace_plot(opened(model))
     elif kind == "layers":
         figure = plots.layer_weights(opened(model))
     elif kind == "neighbours":

@@ -3,7 +3,7 @@
 import copy
 import inspect
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -43,11 +43,18 @@ def read_toml(path: StrPath) -> dict[str, Any]:
             text = file.read(LARGEST_FILE + 1)
         if len(text) > LARGEST_FILE:
             raise InputError("a configuration may have 1 MiB at most")
-        return _anchored(tomllib.loads(text.decode("utf-8-sig")), Path(path).absolute().parent)
+        tables = tomllib.loads(text.decode("utf-8-sig"))
     except OSError as error:
         raise InputError(f"cannot read it: {error.strerror}") from None
     except (tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError) as error:
         raise InputError(f"this is not TOML: {error}") from None
+    for matrix in _matrices(tables):
+        matrix["source"] = str(Path(path).absolute().parent / str(matrix["source"]))
+    return tables
+
+
+def matrix_files(tables: dict[str, Any]) -> list[str]:
+    return [matrix["source"] for matrix in _matrices(tables)]
 
 
 def changed(model: Model, changes: Mapping[str, Any]) -> Model:
@@ -121,11 +128,9 @@ def _table(value: Any) -> Mapping[str, Any]:
     return value if isinstance(value, Mapping) else {}
 
 
-def _anchored(value: Any, folder: Path) -> Any:
-    if isinstance(value, list):
-        return [_anchored(entry, folder) for entry in value]
-    if not isinstance(value, dict):
-        return value
-    if value.get("kind") == "matrix" and "source" in value:
-        return value | {"source": str(folder / str(value["source"]))}
-    return {key: _anchored(entry, folder) for key, entry in value.items()}
+def _matrices(value: Any) -> Iterator[dict[str, Any]]:
+    if isinstance(value, dict) and value.get("kind") == "matrix" and "source" in value:
+        yield value
+    elif isinstance(value, dict | list):
+        for entry in value.values() if isinstance(value, dict) else value:
+            yield from _matrices(entry)

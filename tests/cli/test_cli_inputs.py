@@ -93,6 +93,8 @@ def test_titles_stay_text(cli, monkeypatch):
         ("fit ratings.csv -o link.csv", "also an input"),
         ("fit . -o ratings.csv", "a file of the input"),
         ("fit ratings.csv -o items.csv --items items.csv", "also an input"),
+        ("fit ratings.csv -o wide.csv --config matrix.toml", "also an input"),
+        ("cv ratings.csv --config stray.toml", "stray.toml: training: unknown setting 'k'"),
         ("predict model.nbm test.csv --history history.csv -o model.nbm", "also an input"),
         ("predict model.nbm test.csv --history history.csv -o out.xlsx", "tables are CSV"),
         ("predict model.nbm test.csv --history history.csv --level 90", "between 0 and 1"),
@@ -118,6 +120,8 @@ def test_a_mistake_is_one_line_and_changes_no_file(cli, line, message):
     Path("empty.csv").touch()
     Path("text.csv").write_text("user,item,rating\n1,1,5\n1,2,good\n")
     Path("wide.csv").write_text("1,2,3,4,5\n2,3,4,5,6\n")
+    Path("matrix.toml").write_text("layers.m.constraint = {kind = 'matrix', source = 'wide.csv'}")
+    Path("stray.toml").write_text("training.k = 3")
     Path("link.csv").symlink_to("ratings.csv")
     Path("cut.nbm").write_bytes(Path("model.nbm").read_bytes()[:-100])
     storage.write("newer.nbm", {"format": 99}, {})
