@@ -82,7 +82,8 @@ def audits(study: Study) -> None:
     rows, curves = [], []
     for preset, method, settings in set_ups[::4] if study.quick else set_ups:
         result = audit(preset, train, method=method, delta=DELTA, **settings)
-        label = {"model": preset, "method": method if isinstance(method, str) else "broken"}
+        name = method if isinstance(method, str) else "broken"
+        label: dict[str, Any] = {"model": preset, "method": name}
         label |= {"temperature": settings.get("temperature"), "epsilon": settings.get("epsilon")}
         rows += [label | row for row in result.summary().to_dict("records")]
         curves.append((_name(label), result.roc()))

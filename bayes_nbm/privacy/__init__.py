@@ -11,7 +11,7 @@ _HOMES = {
     "losses": "UserLosses",
     "mechanisms": "Mechanism OneSample PrivateMap PrivateSgld",
     "preparation": "Preparation statistics_budget",
-    "statement": "compose statement_of",
+    "statement": "compose new_statement statement_of",
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
 __all__ = sorted(_HOME_OF)

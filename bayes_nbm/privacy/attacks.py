@@ -159,7 +159,7 @@ def _trainer(
             one_draw: dict[str, Any] = {"chains": 1, "draws": 1, "temperature": 1.0}
             return sample(model, ratings, items, seed=seed, **one_draw | settings)
         # Unseeded, as it would be published.
-        public = {"delta": delta, "scale": ratings.scale, "catalog": items}
+        public: dict[str, Any] = {"delta": delta, "scale": ratings.scale, "catalog": items}
         return release(model, ratings, mechanism=method, **public, **settings)
 
     return train

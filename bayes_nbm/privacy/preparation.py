@@ -1,12 +1,11 @@
 """From the ratings to a `Problem` that holds nothing but public and noised values."""
 
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from bayes_nbm.data import Items
-from bayes_nbm.data.ratings import Ratings
+from bayes_nbm.data import Items, Ratings
+from bayes_nbm.errors import InputError
 from bayes_nbm.model import Model, Problem
 from bayes_nbm.privacy.accounting import Spend, calibrate
 from bayes_nbm.privacy.curator import Curator
@@ -32,11 +31,13 @@ class Preparation:
     def __init__(
         self, model: Model, ratings: Ratings, items: Items, curator: Curator, *, epsilon: float
     ) -> None:
+        if not ratings.scale_declared or ratings.item_ids != items.ids:
+            raise InputError("the ratings must come from on_catalogue, with these items' ids")
         self.census = Census.take(ratings, curator)
         self._curator, self._items, self._scale = curator, items, ratings.scale
         evidence = self._evidence(np.zeros(len(items) + 1))
         self._model = private_form(model, evidence, epsilon).adapted(evidence)
-        columns: list[Any] = [np.zeros((evidence.n_items, 0))]
+        columns = [np.zeros((evidence.n_items, 0))]
         columns += [k.descriptors(k.features(evidence, {})[k.key]) for k in self._model.descriptors]
         self._offsets = ItemOffsets(ratings, self.census, np.hstack(columns))
         self.refine_offsets("offsets", curator.left("offsets"))

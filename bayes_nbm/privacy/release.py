@@ -51,7 +51,8 @@ def release(
     is for tests: it voids the guarantee. The statement is in ``report["privacy"]``.
     """
     model, scale = presets.resolve(model), checked_scale(scale)
-    request = Request(epsilon=epsilon, delta=delta, mechanism=mechanism)
+    asked: dict[str, Any] = {"epsilon": epsilon, "delta": delta, "mechanism": mechanism}
+    request = Request(**asked)
     epsilon, delta = request.epsilon, request.delta
     mechanism = request.mechanism.replace(**settings).completed(model)
     require_budget(epsilon, delta)

@@ -12,10 +12,10 @@ from bayes_nbm.metrics import rating_scores
 from bayes_nbm.model import Full, Interpolation, Layer, LearnedMean, Model, constraints, presets
 from bayes_nbm.privacy import Curator, Spend, UserLosses, calibrate, compose, epsilon_of
 from bayes_nbm.privacy.forms import private_gp_nbm, private_offsets
-from bayes_nbm.privacy.preparation import statistics_budget
+from bayes_nbm.privacy.preparation import Preparation, statistics_budget
 from bayes_nbm.privacy.statistics import Census, denoised
 from tests import examples
-from tests.privacy.releases import released
+from tests.privacy.releases import catalogue, released
 
 
 @cache
@@ -59,6 +59,13 @@ def test_the_statistics_are_near_the_truth_when_noise_is_small():
     mass = np.bincount(train.items, train.user_counts[train.users] ** -0.5)
     np.testing.assert_allclose(census.mass[:-1], mass, atol=2)
     assert 0.7 < census.counts.sum() / len(train) < 1.4
+
+
+def test_a_script_cannot_prepare_ratings_whose_items_are_not_the_catalogues():
+    ratings = examples.ratings()
+    curator = Curator(ratings.n_users, statistics_budget(1, 1e-5))
+    with pytest.raises(InputError, match="on_catalogue"):
+        Preparation(presets.pnbm(), ratings, catalogue(), curator, epsilon=1)
 
 
 def test_denoising_sees_through_a_catalogue_of_unrated_items():
