@@ -18,14 +18,13 @@ SHORTEST_TRACE = 8
 
 def traces_of(fitted: Posterior) -> dict[str, np.ndarray]:
     """Each identified quantity after the burn-in: [chains, iterations, entries]."""
-    if "traces" not in fitted.report:
-        raise InputError("this model has no chains; it must come from sample")
-    return {name: np.array(trace) for name, trace in fitted.report["traces"].items()}
+    return {name: np.array(trace) for name, trace in _reported(fitted, "traces").items()}
 
 
 def diagnostics(fitted: Posterior) -> pd.DataFrame:
     """For each kind of quantity, the worst R-hat and effective sample sizes among its entries."""
-    return pd.DataFrame(fitted.report["diagnostics"]["quantities"] if traces_of(fitted) else [])
+    columns = ["quantity", "r_hat", "ess_bulk", "ess_tail"]
+    return pd.DataFrame(_reported(fitted, "diagnostics")["quantities"], columns=columns)
 
 
 def to_arviz(fitted: Posterior) -> "DataTree":
@@ -45,31 +44,37 @@ def mixing(trace: np.ndarray) -> dict[str, np.ndarray]:
     # ArviZ compares two chains or more, so a lone one is compared with its own second half.
     half = trace.shape[1] // 2
     chains = trace if len(trace) > 1 else trace[0, : 2 * half].reshape(2, half, -1)
-    return {
-        "r_hat": array_stats.rhat(chains, **axes),
-        "ess_bulk": array_stats.ess(trace, method="bulk", **axes),
-        "ess_tail": array_stats.ess(trace, method="tail", prob=(0.05, 0.95), **axes),
-    }
+    # An entry that never moves, such as the similarity of two items without a common rater, is NaN.
+    with np.errstate(divide="ignore", invalid="ignore"):
+        found = {
+            "r_hat": np.minimum(array_stats.rhat(chains, **axes), 99),
+            "ess_bulk": array_stats.ess(trace, method="bulk", **axes),
+            "ess_tail": array_stats.ess(trace, method="tail", prob=(0.05, 0.95), **axes),
+        }
+    return {key: np.where(np.ptp(chains, axis=(0, 1)) > 0, a, np.nan) for key, a in found.items()}
 
 
 def summarise(traces: dict[str, np.ndarray], divergences: int) -> dict[str, Any]:
     """The table that `diagnostics` returns, and a verdict in words."""
     rows = []
     for name, trace in traces.items():
-        moving = trace[..., np.ptp(trace, axis=(0, 1)) > 0]  # a pair without a common rater is not
-        if name != "diverging" and moving.shape[1] >= SHORTEST_TRACE and moving.size:
-            with np.errstate(divide="ignore", invalid="ignore"):
-                found = mixing(moving)
-            worst = {key: (np.max if key == "r_hat" else np.min)(a) for key, a in found.items()}
-            # A chain that stands still has no finite figures, and JSON no other numbers.
-            worst = {key: np.nan_to_num(a, nan=0, posinf=99) for key, a in worst.items()}
-            rows.append({"quantity": name} | {key: round(float(a), 3) for key, a in worst.items()})
+        if name != "diverging" and trace.shape[1] >= SHORTEST_TRACE:
+            found = pd.DataFrame(mixing(trace)).dropna()
+            if len(found):
+                worst = found.agg({"r_hat": "max", "ess_bulk": "min", "ess_tail": "min"})
+                rows.append({"quantity": name} | worst.round(3).to_dict())
     faults = _faults(rows, divergences)
     verdict = "; ".join(faults) or (
         f"the chains have mixed: R-hat is at most {max(row['r_hat'] for row in rows):.3f} and "
         f"ESS at least {min(row['ess_bulk'] for row in rows):.0f}"
     )
     return {"mixed": not faults, "verdict": verdict, "divergences": divergences, "quantities": rows}
+
+
+def _reported(fitted: Posterior, key: str) -> Any:
+    if key not in fitted.report:
+        raise InputError("this model has no chains; it must come from sample")
+    return fitted.report[key]
 
 
 def _faults(rows: list[dict[str, Any]], divergences: int) -> list[str]:

@@ -8,9 +8,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bayes_nbm.inference.target import Target, latents_at
+from bayes_nbm.inference.target import Target, compiled_with, latents_at
 from bayes_nbm.model import Model
-from bayes_nbm.model.arrays import Arrays, compiled
+from bayes_nbm.model.arrays import Arrays
 from bayes_nbm.model.rules import Query
 
 RATED, PREDICTED, COMPARED = 16, 12, 4  # items
@@ -35,17 +35,17 @@ def probe(target: Target) -> Callable[[Arrays], Arrays]:
         targets=targets,
         target_times=np.full(len(targets), np.nan),
     )
-    query = target.devices.replicated(query)
+    query, follow = target.devices.replicated(query), compiled_with(_measure, target.model)
 
     def measure(position: Arrays) -> Arrays:
-        found = _measure(target.model, target.features, position, query)
+        found = follow(target.features, position, query)
         found = {name: np.asarray(value) for name, value in found.items()}
         return found | {"prediction": evidence.centre + evidence.unit * found["prediction"]}
 
     return measure
 
 
-def _measure_of(model: Model, features: Arrays, position: Arrays, query: Query) -> Arrays:
+def _measure(model: Model, features: Arrays, position: Arrays, query: Query) -> Arrays:
     values = latents_at(model, features, position)
     tables = model.tables(features, values)
     layers = model.rule.similarities(model, tables, query.targets[:COMPARED], query.items[:2])
@@ -53,6 +53,3 @@ def _measure_of(model: Model, features: Arrays, position: Arrays, query: Query) 
         "prediction": model.rule.condition(model, tables, query, rated=False).mean,
         "similarity": layers.sum(axis=0).ravel(),
     }
-
-
-_measure = compiled(_measure_of, static_argnums=0)

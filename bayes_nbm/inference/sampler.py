@@ -13,6 +13,8 @@ from bayes_nbm.model.settings import Part
 
 # By default no more draws are kept than fit in this many bytes.
 DEFAULT_DRAW_BYTES = 600e6
+# At this temperature a dozen draws predict better than the mode; at T = 1 it takes far more.
+COLD = 0.1
 
 
 class Transition(NamedTuple):
@@ -43,8 +45,8 @@ class Sampler(Part):
     start: Literal["map", "prior"] = "map"
     map_epochs: NonNegativeInt | None = None
 
-    # The settings that a divergence is blamed on.
-    culprit: ClassVar[str] = "step_size"
+    culprit: ClassVar[str] = "step_size"  # the setting that a divergence is blamed on
+    markov: ClassVar[bool] = True  # false if the draws are independent, and R-hat says nothing
 
     @property
     def iterations(self) -> int:

@@ -59,11 +59,25 @@ def sample(
     chosen = Choice(sampler=settings | {"kind": sampler}).sampler
     generator(seed)
     problem = Problem.of(presets.resolve(model), ratings, items)
+    options: dict[str, Any] = {"progress": progress, "devices": devices, "checkpoint": checkpoint}
+    return sample_problem(problem, chosen, seed=seed, **options)
+
+
+def sample_problem(
+    problem: Problem,
+    sampler: Sampler,
+    *,
+    seed: int = 0,
+    progress: bool | None = None,
+    devices: DeviceChoice = None,
+    checkpoint: StrPath | None = None,
+) -> Recommender:
+    """`sample`, for a problem whose features are already computed."""
     if not problem.latents:
         raise InputError("this model has nothing to sample; use fit")
-    chosen, target = chosen.completed(problem), Target(problem, Devices.of(devices))
+    chosen, target = sampler.completed(problem), Target(problem, Devices.of(devices))
     _check_size(chosen, problem)
-    report = {"method": sampler, "seed": int(seed), "sampler": chosen.to_config()}
+    report = {"method": chosen.kind, "seed": int(seed), "sampler": chosen.to_config()}
 
     with open_store(problem, checkpoint, [report, len(target.devices)]) as store:
         with single_threaded_blas():
@@ -75,7 +89,9 @@ def sample(
         for name, rows in sorted(run.traces.items())
     }
     found = summarise(traces, run.divergences)
-    logger.log(logging.INFO if found["mixed"] else logging.WARNING, found["verdict"])
+    if not chosen.markov:
+        found |= {"mixed": None, "verdict": "these are independent draws from an approximation"}
+    logger.log(logging.WARNING if found["mixed"] is False else logging.INFO, found["verdict"])
     report |= {
         "temperature": chosen.temperature,
         "n_ratings": len(problem.evidence.ratings),
@@ -94,6 +110,7 @@ def _run_chains(
     kernel, measure = sampler.kernel(target), probe(target)
     stride = max(sampler.draws * sampler.thin // LONGEST_TRACE, 1)
     if run.done % sampler.iterations:
+        # The checkpoint holds the state's arrays; a fresh state shows how they nest.
         like = kernel.init(target.position({}), generator(seed))
         run.state = jax.tree.unflatten(
             jax.tree.structure(like), target.devices.replicated(run.state)
@@ -107,8 +124,8 @@ def _run_chains(
         if not float(_largest(position)) < LARGEST_VALUE:
             setting = getattr(sampler, sampler.culprit, None)
             raise DivergenceError(
-                f"chain {chain + 1} diverged at step {iteration + 1}; lower {sampler.culprit}"
-                + (f" (now {setting:g})" if setting else "")
+                f"chain {chain + 1} diverged in iteration {iteration + 1}; lower {sampler.culprit}"
+                + (f" (now {setting:g})" if setting else " by setting it, to 0.001 for a start")
             )
         if (sampled := iteration + 1 - sampler.burn_in) > 0:
             run.divergences += diverged

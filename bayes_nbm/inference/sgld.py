@@ -14,7 +14,7 @@ import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from bayes_nbm.inference.curvature import fisher_information, largest_curvature
-from bayes_nbm.inference.sampler import Kernel, Sampler, Transition, seeds
+from bayes_nbm.inference.sampler import COLD, Kernel, Sampler, Transition, n_latents, seeds
 from bayes_nbm.inference.target import Target, potential
 from bayes_nbm.model import Problem
 from bayes_nbm.model.arrays import Array, Arrays, compiled
@@ -63,6 +63,7 @@ def standard_noise(seed: Array, like: Arrays) -> Arrays:
 
 class SGLD(Sampler):
     kind = "sgld"
+    temperature: PositiveFloat = COLD
     step_size: PositiveFloat | None = None  # h; by default well inside the limit of stability
     schedule: Literal["constant", "polynomial", "cyclical"] = "constant"
     decay: float = Field(0.55, gt=0, le=1)  # the power of the polynomial schedule
@@ -70,8 +71,13 @@ class SGLD(Sampler):
     precondition: bool = True  # otherwise G = 1
 
     def defaults(self, problem: Problem) -> dict[str, Any]:
-        draws = self.affordable_draws(problem, 20)
-        return {"temperature": 0.3, "burn_in": 4, "thin": 2, "draws": draws}
+        # Eight latents cost an epoch about as much as one rating.
+        cost = len(problem.evidence.ratings) + n_latents(problem) / 8
+        epochs = int(np.clip(3e6 / cost, 18, 200))
+        draws = self.affordable_draws(problem, 20 if cost < 3e5 else 12)
+        near_start = self.start == "map" and self.temperature <= COLD
+        burn_in = epochs // 10 if near_start else 30
+        return {"draws": draws, "thin": -(-epochs // draws), "burn_in": burn_in}
 
     def shares(self, epochs: np.ndarray) -> np.ndarray:
         """The schedule: the share of the step size in use after so many `epochs`."""

@@ -6,7 +6,7 @@ and a sampled precision is no longer pinned by the million entries that it gover
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import jax
@@ -69,7 +69,7 @@ class Target:
         return self.devices.replicated(position)
 
     def values(self, position: Arrays) -> Arrays:
-        return _latents_at(self.model, self.features, position)
+        return self._latents_at(self.features, position)
 
     def plan(self, random: np.random.Generator, batch_size: int | None) -> Epoch:
         return self.problem.epoch(random, batch_size=batch_size, shards=len(self.devices))
@@ -80,14 +80,27 @@ class Target:
         `data` is the tuple (model, features, batch, scale) and each of `inputs` has one entry
         for each step. The old `state` is overwritten.
         """
-        data = self.features, self.observed, *self.devices.replicated((plan, inputs))
-        return _sweep(update, self.model, self.devices, state, *data)
+        return self._sweep(update, state, self.features, self.observed, plan, inputs)
+
+    @cached_property
+    def _latents_at(self) -> Any:
+        return compiled_with(latents_at, self.model)
+
+    @cached_property
+    def _sweep(self) -> Any:
+        return compiled_with(_sweep, self.model, self.devices, static_argnums=0, donate_argnums=1)
 
 
-def _sweep_of(
-    update: Callable[..., Any],
+@lru_cache(maxsize=32)
+def compiled_with(function: Callable[..., Any], *fixed: Any, **options: Any) -> Any:
+    """Bound once: hashing a model at every call would outlast an epoch of a small problem."""
+    return compiled(lambda *arguments: function(*fixed, *arguments), **options)
+
+
+def _sweep(
     model: Model,
     devices: Devices,
+    update: Callable[..., Any],
     state: Any,
     features: Arrays,
     observed: Observations,
@@ -99,7 +112,3 @@ def _sweep_of(
         return update(state, (model, features, batch, plan.steps), *given[1:]), None
 
     return jax.lax.scan(step, state, (plan.windows, *inputs))[0]
-
-
-_latents_at = compiled(latents_at, static_argnums=0)
-_sweep = compiled(_sweep_of, static_argnums=(0, 1, 2), donate_argnums=3)

@@ -13,7 +13,7 @@ from numpyro.infer.svi import SVIState
 from pydantic import PositiveFloat, PositiveInt
 
 from bayes_nbm.inference.curvature import fisher_information
-from bayes_nbm.inference.sampler import Kernel, Sampler, Transition, seeds
+from bayes_nbm.inference.sampler import COLD, Kernel, Sampler, Transition, seeds
 from bayes_nbm.inference.target import Target, standardised_model
 from bayes_nbm.model import Problem
 from bayes_nbm.model.arrays import Array, Arrays, compiled
@@ -24,13 +24,15 @@ class MeanField(Sampler):
 
     kind = "svi"
     culprit = "learning_rate"
+    markov = False
     chains: PositiveInt = 1
+    temperature: PositiveFloat = COLD
     burn_in: PositiveInt = 10  # epochs of optimisation
     learning_rate: PositiveFloat = 0.05
     batch_size: PositiveInt | None = None  # users in a step
 
     def defaults(self, problem: Problem) -> dict[str, Any]:
-        return {"temperature": 0.3, "draws": self.affordable_draws(problem, 20)}
+        return {"draws": self.affordable_draws(problem, 20)}
 
     def guide(self, start: Arrays, fisher: Arrays) -> Arrays:
         """It starts as the Laplace approximation. Weighing its entropy by T tempers it."""

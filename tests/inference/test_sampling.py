@@ -1,0 +1,207 @@
+"""The driver: results, settings, checkpoints and diagnostics."""
+
+import json
+import logging
+import os
+import subprocess
+import sys
+
+import jax
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import bayes_nbm as nbm
+from bayes_nbm.cli import main
+from bayes_nbm.errors import DivergenceError
+from bayes_nbm.evaluation.traces import trace_plot
+from bayes_nbm.inference import checkpoints
+from bayes_nbm.inference.diagnostics import summarise, traces_of
+from bayes_nbm.inference.sampler import Kernel, Sampler, Transition
+from bayes_nbm.inference.sgld import SGLD, standard_noise
+
+RATINGS = nbm.synthetic_ratings(60, 12, 400)
+SHORT = {"draws": 5, "thin": 2, "burn_in": 4, "start": "prior"}
+
+
+@pytest.fixture(scope="module")
+def sampled():
+    model = nbm.presets.gp_nbm(rank=2, audience_rank=4, block=8)
+    return nbm.sample(model, RATINGS, chains=1, draws=10, thin=2, temperature=1, map_epochs=2)
+
+
+def assert_same(a, b):
+    assert a.report == b.report
+    for name, draws in a.draws.items():
+        np.testing.assert_array_equal(draws, b.draws[name])
+
+
+def test_predictions_average_the_draws_and_count_their_spread(sampled):
+    draws, predicted = sampled.predict_draws(RATINGS, RATINGS), sampled.predict(RATINGS, RATINGS)
+    assert len(draws) == 10 and draws.std(axis=0).min() > 0
+    np.testing.assert_allclose(predicted["prediction"], draws.mean(axis=0).clip(1, 5))
+    assert (predicted["expected_sd"] > draws.std(axis=0)).all()
+    inside = (predicted["lower"] <= RATINGS.values) & (RATINGS.values <= predicted["upper"])
+    assert 0.85 < inside.mean() < 0.99
+
+
+def test_similarities_and_shares_have_intervals(sampled):
+    for table in sampled.similarity(0, 1), sampled.layer_shares():
+        assert (table["lower"] < table["upper"]).all()
+
+
+def test_a_saved_posterior_keeps_its_draws_and_traces(sampled, tmp_path):
+    sampled.save(tmp_path / "posterior.nbm")
+    loaded = nbm.load(tmp_path / "posterior.nbm")
+    assert_same(sampled, loaded)
+    tree = nbm.to_arviz(loaded)
+    # The trace has every epoch, of which each second one is a draw.
+    np.testing.assert_allclose(
+        tree["posterior"]["noise.slope"][0, 1::2], loaded.draws["noise.slope"], atol=1e-5
+    )
+    assert tree["sample_stats"]["diverging"].shape == (1, 20)
+
+
+def test_the_trace_plot_leads_with_the_worst_quantity(sampled):
+    worst = nbm.diagnostics(sampled).nlargest(1, "r_hat").iloc[0]
+    panel = trace_plot(sampled).axes[0]
+    assert panel.get_title("left") == f"{worst.quantity}: R-hat {worst.r_hat:.3f}"
+    assert (panel.lines[0].get_ydata() == traces_of(sampled)[worst.quantity][0].T).all(1).any()
+
+
+@pytest.mark.parametrize(("sampler", "kills"), [("sgld", [1, 13, 7]), ("nuts", [7]), ("svi", [2])])
+def test_a_killed_run_resumes_to_the_same_draws(sampler, kills, tmp_path, monkeypatch):
+    def run(**options):
+        return nbm.sample("pnbm", RATINGS, sampler=sampler, **SHORT, **options)
+
+    unbroken, save = run(), checkpoints.Store.save
+    for lifetime in kills:
+        remaining = iter(range(lifetime, -1, -1))
+
+        def save_or_die(store, run, force, remaining=remaining):
+            if not next(remaining):
+                raise KeyboardInterrupt
+            save(store, run, force=True)
+
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr(checkpoints.Store, "save", save_or_die)
+            run(checkpoint=tmp_path)
+    assert_same(unbroken, run(checkpoint=tmp_path))
+    assert_same(unbroken, run(checkpoint=tmp_path))
+
+
+def test_a_checkpoint_is_refused_for_another_run_or_when_cut(tmp_path):
+    nbm.sample("pnbm", RATINGS, checkpoint=tmp_path, **SHORT)
+    for ratings, seed in (RATINGS, 1), (nbm.synthetic_ratings(60, 12, 400, seed=1), 0):
+        with pytest.raises(nbm.InputError, match="belongs to other"):
+            nbm.sample("pnbm", ratings, seed=seed, checkpoint=tmp_path, **SHORT)
+    (tmp_path / checkpoints.DRAWS).unlink()
+    with pytest.raises(nbm.InputError, match="lost draws"):
+        nbm.sample("pnbm", RATINGS, checkpoint=tmp_path, **SHORT)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"sampler": "gibbs"}, "not one of .*nuts, sgld"),
+        ({"steps": 3}, "unknown setting 'steps'"),
+        ({"sampler": "nuts", "schedule": "cyclical"}, "unknown setting"),
+        ({"temperature": 0}, "temperature"),
+        ({"seed": -1}, "seed"),
+        ({"draws": 10**12}, "GB.*lower draws"),
+        ({"sampler": "nuts", "max_size": 100}, "78 latents.*400 ratings.*sgld"),
+    ],
+)
+def test_refusals(settings, message):
+    with pytest.raises(nbm.InputError, match=message):
+        nbm.sample("pnbm", RATINGS, **settings)
+
+
+def test_a_huge_step_is_named():
+    with pytest.raises(DivergenceError, match=r"iteration 1; lower step_size \(now 1e\+06\)"):
+        nbm.sample("pnbm", RATINGS, step_size=1e6, **SHORT)
+
+
+def test_a_stuck_chain_is_reported(caplog):
+    with caplog.at_level(logging.WARNING, "bayes_nbm"):
+        fitted = nbm.sample("pnbm", RATINGS, **SHORT | {"step_size": 1e-5, "draws": 40})
+    assert "have not mixed" in caplog.text and not fitted.report["diagnostics"]["mixed"]
+
+
+def test_verdicts():
+    white = np.random.default_rng(0).normal(size=(2, 500, 3)) * [1, 1, 0]
+    found = summarise({"x": white}, 0)
+    assert found["mixed"] and found["quantities"][0]["ess_bulk"] == pytest.approx(1000, rel=0.25)
+    assert "x: R-hat" in summarise({"x": white + np.reshape([0, 2], (2, 1, 1))}, 0)["verdict"]
+    assert not summarise({"x": white[:1].cumsum(axis=1)}, 0)["mixed"]
+    assert "3 transitions diverged" in summarise({"x": white}, 3)["verdict"]
+    assert "too short" in summarise({"x": white[:, :3]}, 0)["verdict"]
+
+
+def test_the_noise_is_standard_and_independent():
+    like = {"a": np.zeros((333, 301), np.float32), "b": np.zeros(333 * 301, np.float32)}
+    a, b = (np.ravel(x) for x in jax.jit(standard_noise)(np.uint32(0), like).values())
+    moments = [a.mean(), a.var() - 1, (a**3).mean(), (a * b).mean(), (a[1:] * a[:-1]).mean()]
+    np.testing.assert_allclose(moments, 0, atol=0.03)
+
+
+@given(st.integers(0, 20), st.integers(1, 20), st.integers(0, 5))
+def test_schedules(burn_in, thin, draw):
+    kept = burn_in + thin * (draw + 1.0)
+    epochs = np.array([0, kept - 1e-3, kept])
+    cyclical = SGLD(schedule="cyclical", burn_in=burn_in, thin=thin).shares(epochs)
+    np.testing.assert_allclose(cyclical[1:], [0, 1], atol=1e-4)
+    falling = SGLD(schedule="polynomial", burn_in=burn_in, decay=1).shares(epochs)
+    assert falling[0] == 1 and falling[2] == pytest.approx(1 / (1 + kept / max(burn_in, 1)))
+    assert (SGLD().shares(epochs) == 1).all()
+
+
+def test_a_new_sampler_is_one_class():
+    class Counter(Sampler):
+        kind = "test-counter"
+
+        def kernel(self, target):
+            def step(state, random, iteration):
+                state = jax.tree.map(lambda z: z + 1, state)
+                return Transition(state, state)
+
+            return Kernel(lambda position, random: position, step)
+
+    fitted = nbm.sample("pnbm", RATINGS, sampler="test-counter", **SHORT)
+    basis = fitted.model.layers[0].basis
+    iterations = (fitted.draws["pair/ones.gamma"][:, 0] - basis.start) * basis.precision**0.5
+    np.testing.assert_allclose(iterations, [6, 8, 10, 12, 14] * 2, rtol=1e-5)
+
+
+def test_the_command_takes_settings_from_options_and_a_file(tmp_path, capsys):
+    nbm.write_table(RATINGS.to_frame(), tmp_path / "ratings.csv")
+    (tmp_path / "run.toml").write_text('[sampling]\nstart = "prior"\ndraws = 9\nthin = 2\n')
+    words = [
+        tmp_path / "ratings.csv",
+        "-o",
+        tmp_path / "out.nbm",
+        "--config",
+        tmp_path / "run.toml",
+    ]
+    options = "--model pnbm --draws 4 --temperature 0.5 --json"
+    assert main(["sample", *map(str, words), *options.split()]) == 0
+    output = capsys.readouterr()
+    assert "temperature 0.5" in output.err
+    assert json.loads(output.out)["report"]["sampler"]["thin"] == 2
+    assert nbm.load(tmp_path / "out.nbm").n_draws == 8
+
+
+@pytest.mark.slow
+def test_two_devices_give_the_draws_of_one():
+    code = """
+import numpy as np, bayes_nbm as nbm
+ratings = nbm.synthetic_ratings(64, 12, 512)
+for model in "pnbm", nbm.presets.gp_nbm(rank=2, audience_rank=4, block=8):
+    run = dict(chains=1, draws=2, thin=1, burn_in=0, start="prior")
+    one, two = (nbm.sample(model, ratings, devices=n, **run).draws for n in (1, 2))
+    for name in one:
+        np.testing.assert_allclose(one[name], two[name], atol=5e-3)
+"""
+    flags = {"XLA_FLAGS": "--xla_force_host_platform_device_count=2", "JAX_PLATFORMS": "cpu"}
+    subprocess.run([sys.executable, "-c", code], env=os.environ | flags, check=True, timeout=300)
