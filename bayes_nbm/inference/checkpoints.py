@@ -80,7 +80,7 @@ class Store:
         # The draws must reach the disk before the state that counts them.
         self.file.flush()
         os.fsync(self.file.fileno())
-        header = {"done": run.done, "divergences": run.divergences}
+        header: dict[str, Any] = {"done": run.done, "divergences": run.divergences}
         header |= {"fingerprint": self.fingerprint, "bytes": self.file.seek(0, os.SEEK_END)}
         leaves = {str(number): leaf for number, leaf in enumerate(jax.tree.leaves(run.state))}
         traces = {name: np.stack(rows) for name, rows in run.traces.items()}
@@ -95,6 +95,8 @@ def open_store(problem: Problem, folder: StrPath | None, settings: Any) -> Itera
         with tempfile.TemporaryFile() as file:
             yield Store(problem, file)
         return
+    if jax.process_count() > 1:
+        raise InputError("a run on several machines cannot keep a checkpoint")
     folder = Path(folder)
     if folder.is_file():
         raise InputError(f"{folder} is a file; a checkpoint is a folder")

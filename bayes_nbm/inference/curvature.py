@@ -46,7 +46,7 @@ def largest_curvature(
 def _gradient(target: Target, position: Arrays, plan: Epoch, step: int) -> Arrays:
     alone = replace(plan, windows=plan.windows[step : step + 1])
     state = _copy(position)
-    return target.sweep(_gradient_at, state, alone, np.float32([plan.steps]))
+    return target.sweep(_gradient_at, state, alone, np.array([plan.steps], np.float32))
 
 
 def _gradient_at(position: Arrays, data: tuple[Any, ...], scale: Array) -> Arrays:

@@ -56,8 +56,9 @@ def sample(
     `sampler` is "sgld", "nuts" or "svi", and other keywords are its settings. With a folder as
     `checkpoint`, the same call resumes a run that was cut short, and gives the same draws.
     """
-    chosen = Choice(sampler=settings | {"kind": sampler}).sampler
-    generator(seed)
+    config: Any = settings | {"kind": sampler}
+    chosen = Choice(sampler=config).sampler
+    generator(seed)  # refuses a bad seed before any work
     problem = Problem.of(presets.resolve(model), ratings, items)
     options: dict[str, Any] = {"progress": progress, "devices": devices, "checkpoint": checkpoint}
     return sample_problem(problem, chosen, seed=seed, **options)
@@ -151,7 +152,7 @@ def _start(sampler: Sampler, target: Target, random: np.random.Generator) -> Arr
     ]
     problem = replace(target.problem, model=target.model.replace(layers=layers))
     epochs = sampler.map_epochs if sampler.start == "map" else 0
-    training = Training(optimiser="adam", gradient="exact", epochs=epochs)
+    training = Training(optimiser="adam", gradient="exact", epochs=epochs, validation=0)
     training = training.completed(problem.model, len(problem.evidence.ratings))
     values, _ = deque(descend(problem, training, random, target.devices), maxlen=1).pop()
     return target.position(jax.device_get(values))
