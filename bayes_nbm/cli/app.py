@@ -110,7 +110,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except ModuleNotFoundError as error:
         if not (extra := EXTRAS.get(str(error.name).partition(".")[0])):
             raise
-        return _failed(f"this needs an extra: pip install 'bayes-nbm[{extra}]'")
+        return _failed(f"this needs an extra: in the source folder, pip install '.[{extra}]'")
     finally:
         logger.removeHandler(handler)
         logger.setLevel(before[0])

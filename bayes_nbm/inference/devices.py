@@ -40,6 +40,6 @@ class Devices:
         )
 
     def divided(self, windows: Array) -> Array:
-        """Inside compiled code, give each device some of a step's blocks. XLA sums the gradients."""
+        """Inside compiled code, give each device some of a step's blocks. XLA sums over them."""
         by_block = NamedSharding(self.mesh, PartitionSpec("blocks"))
         return jax.lax.with_sharding_constraint(windows, by_block)

@@ -1,20 +1,26 @@
-"""NumPyro's SVI, a whole epoch of minibatches in each compiled call."""
+"""NumPyro's SVI as a search for the mode, a whole epoch of minibatches in each compiled call."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import numpyro
+import numpyro.distributions as dist
 import optax
-from numpyro.infer import SVI, Trace_ELBO
+from numpyro import handlers
+from numpyro.infer import ELBO, SVI
+from numpyro.infer.svi import SVIState
+from numpyro.infer.util import log_density
 
 from bayes_nbm.errors import DivergenceError
 from bayes_nbm.inference.devices import Devices
-from bayes_nbm.model import Problem, numpyro_model
+from bayes_nbm.model import Problem
 from bayes_nbm.model.arrays import Array, Arrays, compiled
 from bayes_nbm.model.batches import Epoch, Observations
+from bayes_nbm.model.density import numpyro_model
 
 # Latents are of order one. An optimiser that gets this far will not come back.
 LARGEST_VALUE = 1e4
@@ -25,50 +31,67 @@ def site_of(parameter: str) -> str:
     return parameter.rpartition(":")[0]
 
 
-def svi_epochs(
+def point_mass(start: Arrays, *data: Any) -> None:
+    """Unlike `AutoDelta`, this guide does not run the model, and compile it, to find its sites."""
+    for name, value in start.items():
+        point = numpyro.param(f"{name}:loc", value)
+        numpyro.sample(name, dist.Delta(point, event_dim=value.ndim, validate_args=False))
+
+
+class NegativeLogJoint(ELBO):
+    """`Trace_ELBO` for a point mass. That one sums its sites in the order of a set, which differs
+    between processes, and with it the rounding and the key of the compilation cache."""
+
+    def loss(self, key: Any, values: Any, model: Any, guide: Any, *data: Any, **_: Any) -> Array:
+        point = handlers.trace(handlers.substitute(guide, values)).get_trace(*data)
+        return -log_density(handlers.replay(model, point), data, {}, {})[0]
+
+
+def map_epochs(
     problem: Problem,
-    guide: Callable[[Arrays], None],
     start: Arrays,
     optimiser: optax.GradientTransformation,
     plans: Iterator[Epoch],
     *,
     devices: Devices,
-    seed: int,
-    authors_gradient: bool = False,
+    authors_gradient: bool,
     setting: str,
 ) -> Iterator[tuple[Arrays, float]]:
-    """Yield the guide's parameters and the mean loss after each of the `plans`.
+    """Yield the latents and the mean loss after each of the `plans`.
 
-    `guide(start)` declares those parameters. They are overwritten by the next epoch, so copy any
-    that must last. A divergence is blamed on `setting`.
+    The next epoch overwrites the arrays. A divergence is blamed on `setting`.
     """
 
     def model(start: Arrays, *data: Any) -> None:
-        numpyro_model(problem.model, *data, authors_gradient=authors_gradient)
+        numpyro_model(problem.model, *data, authors_gradient=authors_gradient)  # type: ignore[misc]
 
-    svi = SVI(model, lambda start, *data: guide(start), optimiser, Trace_ELBO())
+    svi = SVI(model, point_mass, optimiser, NegativeLogJoint())
+
+    def latents(state: Any) -> Arrays:
+        return {site_of(name): value for name, value in svi.optim.get_params(state).items()}
 
     @partial(compiled, donate_argnums=0)
     def run(state: Any, features: Arrays, observed: Observations, plan: Epoch) -> tuple[Any, Array]:
         def step(state: Any, windows: Array) -> tuple[Any, Array]:
-            batch = plan.batch(observed, devices.divided(windows))
-            return svi.update(state, svi.get_params(state), features, batch, plan.steps)
+            data = features, plan.batch(observed, devices.divided(windows)), plan.steps
+            new, loss = svi.update(SVIState(state, None, jax.random.key(0)), latents(state), *data)
+            return new.optim_state, loss
 
         state, losses = jax.lax.scan(step, state, plan.windows)
-        largest = jnp.array([jnp.abs(a).max(initial=0) for a in svi.get_params(state).values()])
-        return state, (losses, largest.max())
+        values = jnp.concatenate([array.ravel() for array in latents(state).values()])
+        return state, (losses, jnp.abs(values).max())
 
     features, observed, start = devices.replicated((problem.features, problem.observed, start))
     state = jax.jit(
-        lambda *arguments: svi.init(jax.random.key(seed, impl="rbg"), *arguments),
+        lambda *arguments: svi.init(jax.random.key(0), *arguments).optim_state,
         out_shardings=next(iter(start.values())).sharding,
     )(start, features)
     del start
     for number, plan in enumerate(plans):
         state, (losses, largest) = run(state, features, observed, devices.replicated(plan))
         losses = np.asarray(losses, np.float64)
-        if not (np.isfinite(losses).all() and largest < LARGEST_VALUE):
+        if not (np.isfinite(losses).all() and float(largest) < LARGEST_VALUE):
             within = np.argmin(np.append(np.isfinite(losses)[:-1], False))
             step = number * plan.steps + within + 1
             raise DivergenceError(f"training diverged by step {step}; lower {setting}")
-        yield svi.get_params(state), float(losses.mean())
+        yield latents(state), float(losses.mean())

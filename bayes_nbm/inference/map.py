@@ -1,22 +1,21 @@
 """Maximum a posteriori fitting."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import numpyro
-import numpyro.distributions as dist
 
 from bayes_nbm.data import read_items, read_ratings
 from bayes_nbm.errors import InputError
 from bayes_nbm.inference.devices import DeviceChoice, Devices
-from bayes_nbm.inference.epochs import site_of, svi_epochs
+from bayes_nbm.inference.epochs import map_epochs
 from bayes_nbm.inference.training import Training
 from bayes_nbm.inference.validation import Validation
 from bayes_nbm.model import Model, Problem, presets
 from bayes_nbm.model.arrays import Arrays, single_threaded_blas
+from bayes_nbm.model.batches import Epoch
 from bayes_nbm.model.evidence import Evidence
 from bayes_nbm.progress import tracked
 from bayes_nbm.recommender.recommender import Recommender
@@ -46,32 +45,32 @@ def fit(
     settings = Training(**training).completed(model, len(ratings))
     model = presets.hurried(model) if settings.fast else model
     random, on = generator(seed), Devices.of(devices)
-    validation = Validation.hold_out(evidence, settings.validation or 0, random)
+    share, epochs = settings.validation or 0, settings.epochs or 0
     report: dict[str, Any] = {"method": "map", "seed": seed, "training": settings.to_config()}
-    fits, curve, calibration = [], [], 1.0
+    fits, calibration = [], 1.0
+
+    def steps(problem: Problem, label: str) -> Iterable[tuple[Arrays, float | None]]:
+        trail = itertools.islice(descend(problem, settings, random, on), epochs + 1)
+        return tracked(trail, label, progress, epochs + 1)
 
     with single_threaded_blas():
-        if validation is not None:
+        if validation := Validation.hold_out(evidence, share, random):
             problem = Problem.given(model, validation.evidence)
-            trail = descend(problem, settings, random, on)
-            trail = iter(tracked(trail, "Choosing the epochs", progress, settings.epochs))
-            best, curve, calibration = validation.stop_early(problem, trail, settings.patience)
-            report["best_epoch"] = best.epoch
-            if settings.validation < REFIT_SHARE:
-                fits.append(best.values)
+            best = validation.stop_early(problem, steps(problem, "Validating"), settings.patience)
+            epochs, calibration = best.epoch, best.calibration
+            report |= {"best_epoch": epochs, "curve": best.curve}
+            fits = [best.values] if share < REFIT_SHARE else []
         if not fits:
             problem = Problem.given(model, evidence)
         while len(fits) < (settings.restarts or 1):
-            epochs = report.get("best_epoch", settings.epochs)
-            trail = itertools.islice(descend(problem, settings, random, on), epochs + 1)
-            losses = []
-            for values, loss in tracked(trail, "Fitting", progress, epochs + 1):  # noqa: B007
-                losses.append(loss)
+            curve = []
+            for epoch, (values, loss) in enumerate(steps(problem, "Fitting")):  # noqa: B007
+                curve.append({"epoch": epoch, "loss": loss})
             fits.append({name: np.asarray(value) for name, value in values.items()})
-            curve = curve or [{"epoch": k, "loss": loss} for k, loss in enumerate(losses)][1:]
+            report.setdefault("curve", curve[1:])
 
     draws = {name: np.stack([values[name] for values in fits]) for name in fits[0]}
-    report |= {"n_ratings": len(ratings), "n_users": ratings.n_users, "curve": curve}
+    report |= {"n_ratings": len(ratings), "n_users": ratings.n_users}
     return replace(Recommender.of(problem, draws, report), calibration=calibration)
 
 
@@ -87,33 +86,23 @@ def descend(
     if not (start and settings.epochs):
         return
 
-    def plan() -> Any:
+    def plan() -> Epoch:
         return problem.epoch(random, batch_size=settings.batch_size, shards=len(devices))
 
     first = plan()
     named = settings.learning_rate is not None
-    epochs = svi_epochs(
+    epochs = map_epochs(
         problem,
-        point_mass,
-        {f"{name}:loc": value for name, value in start.items()},
+        start,
         settings.transformation(problem, first.steps),
         itertools.chain([first], (plan() for _ in range(settings.epochs - 1))),
         devices=devices,
-        seed=0,
         authors_gradient=settings.gradient == "authors",
         setting=f"learning_rate (now {settings.learning_rate:g})" if named else "the step size",
     )
     del start
     for values, loss in epochs:
-        named_values = {site_of(name): value for name, value in values.items()}
-        yield named_values, loss / len(problem.evidence.ratings)
-
-
-def point_mass(start: Arrays) -> None:
-    """The guide that makes SVI a search for the mode."""
-    for name, value in start.items():
-        point = dist.Delta(numpyro.param(name, value), event_dim=value.ndim, validate_args=False)
-        numpyro.sample(site_of(name), point)
+        yield values, loss / len(problem.evidence.ratings)
 
 
 def generator(seed: int) -> np.random.Generator:

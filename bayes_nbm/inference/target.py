@@ -16,9 +16,10 @@ from numpyro.infer.reparam import LocScaleReparam
 from numpyro.infer.util import log_density
 
 from bayes_nbm.inference.devices import Devices
-from bayes_nbm.model import Model, Problem, numpyro_model
+from bayes_nbm.model import Model, Problem
 from bayes_nbm.model.arrays import Array, Arrays, compiled
 from bayes_nbm.model.batches import Batch, Epoch, Observations
+from bayes_nbm.model.density import numpyro_model
 
 SUFFIX = "_decentered"  # NumPyro's name for the standard normal site behind a latent
 

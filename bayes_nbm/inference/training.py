@@ -79,7 +79,9 @@ def adam(problem: Problem, rate: float, total_steps: int) -> optax.GradientTrans
     """Adam, with a rate that falls linearly to zero over the second half."""
     half = max(total_steps // 2, 1)
     paces = {name: latent.pace for name, latent in problem.latents.items()}
+    schedule = optax.linear_schedule(rate, 0.0, half, transition_begin=half)
     return optax.chain(
-        optax.adam(optax.linear_schedule(rate, 0.0, half, transition_begin=half), b1=0.8, b2=0.99),
+        # One flat vector compiles to a few kernels instead of a few for each latent.
+        optax.flatten(optax.adam(schedule, b1=0.8, b2=0.99)),
         optax.stateless(lambda moves, _: {k: paces[site_of(k)] * v for k, v in moves.items()}),
     )

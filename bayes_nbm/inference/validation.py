@@ -1,6 +1,6 @@
 """Early stopping on a part of the training data."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -22,6 +22,8 @@ SMALLEST_GAIN = 1e-4  # of the standardised error
 class Best(NamedTuple):
     epoch: int
     values: Arrays
+    calibration: float  # the factor that makes the variances fit the held-out errors
+    curve: list[dict[str, Any]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,11 +43,10 @@ class Validation:
         return cls(Evidence.exact(rows_of(ratings, ~held), evidence.items), rows_of(ratings, held))
 
     def stop_early(
-        self, problem: Problem, trail: Iterator[tuple[Arrays, float | None]], patience: int
-    ) -> tuple[Best, list[dict[str, Any]], float]:
-        """The best epoch, the learning curve, and the factor that calibrates the variances."""
-        held, curve, lowest = self.held, [], np.inf
-        histories = None
+        self, problem: Problem, trail: Iterable[tuple[Arrays, float | None]], patience: int
+    ) -> Best:
+        held, lowest, histories = self.held, np.inf, None
+        curve: list[dict[str, Any]] = []
         for epoch, (values, loss) in enumerate(trail):
             values = {name: np.array(value) for name, value in values.items()}
             posterior = Posterior.of(problem, {name: a[None] for name, a in values.items()}, {})
@@ -55,9 +56,10 @@ class Validation:
             error = rmse(held.values, expected)
             curve.append({"epoch": epoch, "loss": loss, "validation_rmse": error})
             if error < lowest - SMALLEST_GAIN * posterior.unit:
-                lowest, best = error, Best(epoch, values)
                 ratios = (held.values - expected) ** 2 / (result.expected_variance + result.noise)
+                # Shrunk toward one, as a few ratings say little about a variance.
+                calibration = float(ratios.sum() + FEWEST_RATINGS) / (len(held) + FEWEST_RATINGS)
+                lowest, best = error, Best(epoch, values, calibration, curve)
             elif epoch - best.epoch >= patience:
                 break
-        # Shrunk toward one, as a few ratings say little about a variance.
-        return best, curve, float((ratios.sum() + FEWEST_RATINGS) / (len(held) + FEWEST_RATINGS))
+        return best

@@ -1,8 +1,10 @@
-"""The probabilistic model: constraints, bases, layers, rules, likelihoods and the density."""
+"""The probabilistic model: constraints, bases, layers, rules, likelihoods and the density.
+
+`density` is not imported here: predicting does not need NumPyro, which is slow to load.
+"""
 
 from bayes_nbm.model import constraints, presets
 from bayes_nbm.model.bases import Basis, Constant, Full, LowRank, Offsets, Radial
-from bayes_nbm.model.density import numpyro_model
 from bayes_nbm.model.layer import Layer
 from bayes_nbm.model.likelihoods import Gaussian, Likelihood, StudentT, Tanh
 from bayes_nbm.model.means import ItemMean, LearnedMean, Mean
@@ -33,6 +35,5 @@ __all__ = [
     "Tanh",
     "WeightedMean",
     "constraints",
-    "numpyro_model",
     "presets",
 ]

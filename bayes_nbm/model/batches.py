@@ -42,6 +42,11 @@ class Observations(NamedTuple):
         return cls(ratings.items, values, times, first, counts, rated @ footprints)
 
 
+def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """range(start, start + length) for each pair, end to end."""
+    return np.arange(lengths.sum()) + np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
+
+
 def time_origins(ratings: Ratings) -> np.ndarray:
     """Each user's latest time. In float32, seconds since 1970 would be two minutes apart."""
     origins = np.full(ratings.n_users, np.nan)
@@ -129,8 +134,7 @@ def cut_blocks(
     stream = _stream(counts, users, random)
     bounds = stream[1] if whole_users else stream[1][[0, -1]]
     pieces = -(-np.diff(bounds) // width)
-    within = np.arange(pieces.sum()) - np.repeat(np.cumsum(pieces) - pieces, pieces)
-    starts = np.repeat(bounds[:-1], pieces) + width * within
+    starts = np.repeat(bounds[:-1], pieces) + width * ranges(np.zeros_like(pieces), pieces)
     windows = np.stack([starts, np.minimum(starts + width, np.repeat(bounds[1:], pieces))], 1)
     steps = min(steps, len(windows))
     windows = random.permutation(np.pad(windows, [(0, -len(windows) % steps), (0, 0)]))

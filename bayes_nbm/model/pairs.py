@@ -45,7 +45,7 @@ def strongest_pairs(
         for weight, omega in zip(weights, omegas, strict=True):
             strength += weight * omega
         np.fill_diagonal(strength[:, block], -np.inf)
-        chosen = np.sort(np.argpartition(strength, -count)[:, -count:])
+        chosen = np.argpartition(strength, -count)[:, -count:].copy()
         return chosen, np.stack([np.take_along_axis(omega, chosen, 1) for omega in omegas])
 
     chosen, omegas = zip(*_over_blocks(strongest, n_items), strict=True)
@@ -83,10 +83,12 @@ def look_up(values: Array, tables: Arrays, rows: Array, columns: Array) -> Array
     if "item/candidates" not in tables:
         high, low = jnp.maximum(rows[:, None], columns), jnp.minimum(rows[:, None], columns)
         return jnp.where(high > low, values.at[_row_start(high) + low].get(mode="clip"), 0)
-    candidates = tables["item/candidates"][rows]
-    place = jax.vmap(lambda row: jnp.searchsorted(row[:-1], columns))(candidates)
-    found = jnp.take_along_axis(candidates, place, 1) == columns
-    return jnp.where(found, values[jnp.take_along_axis(tables["item/slots"][rows], place, 1)], 0)
+    # Each candidate goes to the first column that is its item, or to a spare last one.
+    width, candidates = len(columns), tables["item/candidates"]
+    place = jnp.full(len(candidates), width).at[columns].min(jnp.arange(width))
+    result = jnp.zeros((len(rows), width + 1))
+    cells = jnp.arange(len(rows))[:, None], place[candidates[rows]]
+    return result.at[cells].set(values[tables["item/slots"][rows]])[:, :width]
 
 
 def _row_start(item: Array) -> Array:

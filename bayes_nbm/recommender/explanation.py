@@ -12,8 +12,8 @@ from bayes_nbm.model.arrays import Arrays, compiled
 from bayes_nbm.model.rules import Conditional, Query
 from bayes_nbm.recommender.histories import Histories
 from bayes_nbm.recommender.naming import item_columns
+from bayes_nbm.recommender.padding import padded_lengths
 from bayes_nbm.recommender.posterior import Posterior
-from bayes_nbm.recommender.prediction import padded_lengths
 
 
 @dataclass(frozen=True, eq=False)

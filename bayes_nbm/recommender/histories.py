@@ -18,8 +18,10 @@ from bayes_nbm.recommender.posterior import Posterior
 
 # Conditioning costs the cube of the history. Of a longer one the latest ratings are used or,
 # without times, those of the most rated items.
-LONGEST_HISTORY = 2048
+LONGEST_HISTORY = 2304
 TYPED_USER = "you"
+
+logger = logging.getLogger("bayes_nbm")
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +39,7 @@ class Histories:
         rows = np.flatnonzero(users >= 0)
         items = posterior.item_ids.codes(history.item_ids)[history.items[rows]]
         if unknown := int((items < 0).sum()):
-            logging.getLogger("bayes_nbm").warning(
+            logger.warning(
                 f"{unknown:,} of {len(rows):,} ratings in the history are of items that the "
                 "model does not know, and were not used"
             )
@@ -93,16 +95,31 @@ class Histories:
 def read_history(posterior: Posterior, history: Any) -> Ratings:
     """Ratings from any source, from one user's {item or title: rating}, or from None."""
     if history is not None and not isinstance(history, Mapping | pd.Series):
-        return read_ratings(history, allow_empty=True)
+        ratings = read_ratings(history, allow_empty=True)
+        if off_scale := int(_off_scale(posterior, ratings.values).sum()):
+            logger.warning(f"{off_scale:,} ratings in the history lie far off {_scale(posterior)}")
+        return ratings
     typed = {} if history is None else dict(history)
     values = pd.to_numeric(np.array(list(typed.values()), object), errors="coerce")
     for name, value in zip(typed, values, strict=True):
         if not np.isfinite(value):
             raise InputError(f"the rating of {name!r} is {typed[name]!r}, not a finite number")
+        if _off_scale(posterior, value):
+            raise InputError(f"the rating {value:g} of {name!r} lies far off {_scale(posterior)}")
     items = find_items(posterior, list(typed))
     return Ratings.from_codes(
         np.zeros(len(items)), items, values, Ids([TYPED_USER]), posterior.item_ids
     )
+
+
+def _off_scale(posterior: Posterior, values: Any) -> Any:
+    """The scale may only be the range seen in training, so a little beyond it is no mistake."""
+    low, high = posterior.scale
+    return (low < high) & (np.abs(values - (low + high) / 2) > 0.75 * (high - low))
+
+
+def _scale(posterior: Posterior) -> str:
+    return "the model's scale, {:g} to {:g}".format(*posterior.scale)
 
 
 def _shortened(ratings: Ratings, item_counts: np.ndarray) -> Ratings:

@@ -18,8 +18,8 @@ TRAILING_ARTICLE = re.compile(r"^([^(]*), (the|a|an)(?=$| \()")
 def find_items(posterior: Posterior, names: Sequence[Any]) -> np.ndarray:
     """The row of each id or, failing that, title. Case and a year in brackets are optional."""
     rows = posterior.item_ids.codes(names)
-    missing = np.flatnonzero(rows < 0)
-    if len(missing):
+    missing = np.flatnonzero(rows < 0).tolist()
+    if missing:
         by_title = _title_index(posterior)
         for place in missing:
             rows[place] = _find_title(posterior, by_title, names[place])

@@ -1,28 +1,21 @@
-"""Batched prediction for any (user, item) pairs, in a few compiled shapes."""
+"""The predictive distribution of any (user, item) pairs."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import pairwise
 from statistics import NormalDist
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from bayes_nbm.errors import InputError
-from bayes_nbm.model import Model
-from bayes_nbm.model.arrays import Array, Arrays, compiled, single_threaded_blas
-from bayes_nbm.model.rules import Query
+from bayes_nbm.model import Interpolation
+from bayes_nbm.model.arrays import single_threaded_blas
+from bayes_nbm.recommender import padding, tiling
 from bayes_nbm.recommender.histories import Histories
 from bayes_nbm.recommender.posterior import Posterior
-
-SHORTEST_PADDING = 64
-CELLS_PER_CALL = 1 << 20  # of history × history
-CELLS_PER_COMPILATION = 1 << 25  # about as much work as compiling one more shape
-WIDE = 4096
 
 
 @dataclass(frozen=True)
@@ -51,14 +44,6 @@ class Predictive:
         }
 
 
-class Call(NamedTuple):
-    """One run of a compiled function: B users' histories, and T pairs for each."""
-
-    length: int
-    rated: bool
-    pairs: np.ndarray  # [B, T], positions among the pairs asked for; padding repeats one
-
-
 def predictive(
     posterior: Posterior,
     histories: Histories,
@@ -69,57 +54,27 @@ def predictive(
     """For `users` numbered as in `histories`, and table rows `items`."""
     when = np.broadcast_to(np.nan, users.shape) if times is None else times
     means, variances = np.empty((posterior.n_draws, len(users))), np.empty((2, len(users)))
-    tables = posterior.tables
+    model, tables = posterior.model, posterior.tables
 
-    def run(call: Call) -> None:
-        pairs = call.pairs
-        query = histories.queries(users[pairs[:, 0]], call.length, items[pairs], when[pairs])
-        moments = np.stack(
-            [
-                _moments(posterior.model, draw, query, call.rated, posterior.unsampled)
-                for draw in tables
-            ],
-            axis=1,
-        )
+    def run(job: padding.Call | tiling.Runs) -> None:
+        if isinstance(job, padding.Call):
+            pairs = job.pairs
+            query = histories.queries(users[pairs[:, 0]], job.length, items[pairs], when[pairs])
+            drawn = [padding.moments(model, draw, query, job.rated) for draw in tables]
+        else:
+            layout = job.laid_out(histories, items, when)
+            pairs = layout.pairs[wanted := layout.pairs >= 0]
+            drawn = [layout.conditioned(model, draw)[:, wanted] for draw in tables]
+        moments = np.stack(drawn, axis=1)
         means[:, pairs], variances[:, pairs] = moments[0], moments[1:].mean(axis=1)
 
-    rated = histories.holds(users, items)
-    in_parallel(run, list(_calls(histories.observed.counts, users, rated, len(posterior.item_ids))))
-    unit = posterior.unit
-    expected = variances[0] + means.var(axis=0)
+    in_parallel(run, _jobs(posterior, histories, users, items))
+    doubt = np.mean([draw["item/doubt"] for draw in tables], axis=0)[items]
+    expected = variances[0] + means.var(axis=0) + posterior.unsampled * doubt
+    factor = posterior.unit**2 * posterior.calibration
     return Predictive(
-        posterior.centre + unit * means,
-        unit**2 * posterior.calibration * expected,
-        unit**2 * posterior.calibration * variances[1],
+        posterior.centre + posterior.unit * means, factor * expected, factor * variances[1]
     )
-
-
-def padded_lengths(counts: np.ndarray) -> np.ndarray:
-    """A power of two for each history; a rare length joins the next instead of being compiled."""
-    lengths = 2 ** np.ceil(np.log2(np.maximum(counts, SHORTEST_PADDING))).astype(np.int64)
-    used = np.unique(lengths)
-    for length, longer in pairwise(used):
-        members = lengths == length
-        if members.sum() * (longer**2 - length**2) < CELLS_PER_COMPILATION:
-            lengths[members] = longer
-    return lengths
-
-
-def users_per_call(length: int) -> int:
-    return max(1, CELLS_PER_CALL // length**2)
-
-
-def in_batches(members: np.ndarray, size: int) -> np.ndarray:
-    """[batches, size, ...], the last filled up with copies."""
-    padding = [(0, -len(members) % size)] + [(0, 0)] * (members.ndim - 1)
-    return np.pad(members, padding, mode="edge").reshape(-1, size, *members.shape[1:])
-
-
-def each_user(function: Callable[[Query], Array], query: Query) -> Array:
-    """On a CPU, one after another: batched LAPACK calls from two threads deadlock its pool."""
-    if jax.default_backend() == "cpu":
-        return jax.lax.map(function, query)
-    return jax.vmap(function)(query)
 
 
 def in_parallel(function: Callable[[Any], None], jobs: Sequence[Any]) -> None:
@@ -133,38 +88,15 @@ def in_parallel(function: Callable[[Any], None], jobs: Sequence[Any]) -> None:
             list(pool.map(function, (jobs[job] for job in order)))
 
 
-def _calls(
-    counts: np.ndarray, users: np.ndarray, rated: np.ndarray, n_items: int
-) -> Iterator[Call]:
-    """Pairs grouped by user, and users by the shape that they need."""
-    keys = 2 * users.astype(np.int64) + rated
-    order = np.argsort(keys, kind="stable")
-    groups, first, sizes = np.unique(keys[order], return_index=True, return_counts=True)
-    lengths = padded_lengths(counts[groups // 2])
-    # A user with many pairs, as when ranking, gets a call of their own.
-    wide = min(n_items, WIDE)
-    alone = (sizes > max(wide // 4, 128)) & (sizes > lengths) & (groups % 2 == 0)
-    widths = np.where(alone, wide, lengths // 4)
-    shapes = np.stack([lengths, widths, groups % 2, alone], axis=1)
-    for shape in np.unique(shapes, axis=0):
-        length, width, is_rated, is_alone = shape.tolist()
-        members = np.flatnonzero((shapes == shape).all(axis=1))
-        pieces = -(-sizes[members] // width)
-        group = np.repeat(members, pieces)
-        piece = np.arange(len(group)) - np.repeat(np.cumsum(pieces) - pieces, pieces)
-        within = np.minimum(piece[:, None] * width + np.arange(width), sizes[group, None] - 1)
-        size = 1 if is_alone or len(groups) == 1 else users_per_call(length)
-        for pairs in in_batches(order[first[group, None] + within], size):
-            yield Call(length, bool(is_rated), pairs)
-
-
-def _moments_of(model: Model, tables: Arrays, query: Query, rated: bool, unsampled: float) -> Array:
-    def moments(one: Query) -> Array:
-        result = model.rule.condition(model, tables, one, rated)
-        doubt = unsampled * tables["item/doubt"][one.targets]
-        return jnp.stack([result.mean, result.mean_variance + doubt, result.noise])
-
-    return each_user(moments, query).swapaxes(0, 1)
-
-
-_moments = compiled(_moments_of, static_argnums=(0, 3))
+def _jobs(
+    posterior: Posterior, histories: Histories, users: np.ndarray, items: np.ndarray
+) -> list[padding.Call | tiling.Runs]:
+    held, counts = histories.holds(users, items), histories.observed.counts
+    rated, unrated, n_items = np.flatnonzero(held), np.flatnonzero(~held), len(posterior.item_ids)
+    jobs: list[padding.Call | tiling.Runs] = []
+    if len(rated):
+        jobs += padding.calls(counts, users, rated, True, n_items)
+    # Tiles spare a CPU the padding; an accelerator does better with whole batches.
+    if isinstance(posterior.model.rule, Interpolation) and jax.default_backend() == "cpu":
+        return [*jobs, *tiling.runs_for_pairs(histories, users, unrated)]
+    return [*jobs, *padding.calls(counts, users, unrated, False, n_items)]

@@ -9,8 +9,7 @@ import numpy as np
 
 from bayes_nbm.model import Interpolation, Model
 from bayes_nbm.model.arrays import Array, Arrays, compiled, gather
-from bayes_nbm.model.rules import Query
-from bayes_nbm.recommender import prediction
+from bayes_nbm.recommender import padding, prediction, tiling
 from bayes_nbm.recommender.histories import Histories
 from bayes_nbm.recommender.posterior import Posterior
 
@@ -22,8 +21,8 @@ LOWER_DEVIATIONS = 1.645  # the expected rating exceeds this bound with probabil
 
 
 def usual_support(counts: np.ndarray) -> float:
-    """The ratings that an item needs to be ranked on merit: the median item's, within 10 to 20."""
-    return float(np.clip(np.median(counts[counts > 0]) if counts.any() else 0, 10, 20))
+    """The ratings that an item needs to be ranked on merit: 25, or less if that leaves few."""
+    return float(min(25, np.quantile(counts[counts > 0], 0.9) if counts.any() else 0))
 
 
 def top_items(
@@ -98,23 +97,14 @@ def _dual_weights(posterior: Posterior, histories: Histories) -> np.ndarray:
     observed, tables = histories.observed, posterior.tables
     duals = np.zeros((posterior.n_draws, len(observed.items)), np.float32)
 
-    def run(job: tuple[int, np.ndarray]) -> None:
-        length, users = job
-        nothing = np.zeros((len(users), 0))
-        query = histories.queries(users, length, nothing, nothing)
-        rows = (observed.first[users, None] + np.arange(length))[query.valid]
+    def run(runs: tiling.Runs) -> None:
+        layout = runs.laid_out(histories, np.zeros(0), np.zeros(0))
+        given = layout.ratings >= 0
         for draw, table in enumerate(tables):
-            duals[draw, rows] = np.asarray(_duals(posterior.model, table, query))[query.valid]
+            solved = layout.conditioned(posterior.model, table, duals=True)[0]
+            duals[draw, layout.ratings[given]] = solved[given]
 
-    lengths = prediction.padded_lengths(observed.counts)
-    jobs = [
-        (length, users)
-        for length in np.unique(lengths).tolist()
-        for users in prediction.in_batches(
-            np.flatnonzero(lengths == length), prediction.users_per_call(length)
-        )
-    ]
-    prediction.in_parallel(run, jobs)
+    prediction.in_parallel(run, list(tiling.runs_for_histories(histories)))
     return duals
 
 
@@ -125,21 +115,15 @@ def _expected_by_tiles(
     observed, n_rows = histories.observed, len(posterior.item_ids) + 1
     seats = np.repeat(np.arange(len(users)), observed.counts[users])
     rows = observed.first[users[0]] + np.arange(len(seats))
-    padded = prediction.in_batches(users, size)[0]
+    padded = padding.in_batches(users, size)[0]
     pooled, counts = observed.pooled[padded], histories.ratings.user_counts[padded]
-    tiles = prediction.in_batches(np.arange(n_rows), min(TILE, n_rows))
+    tiles = padding.in_batches(np.arange(n_rows), min(TILE, n_rows))
     total = np.zeros((size, tiles.size))
     for tables, dual in zip(posterior.tables, duals, strict=True):
         weights = np.zeros((size, n_rows), np.float32)
         weights[seats, observed.items[rows]] = dual[rows]
         total += _tiles(posterior.model, tables, weights, pooled, counts, tiles)
     return posterior.centre + posterior.unit / posterior.n_draws * total[: len(users)]
-
-
-def _duals_of(model: Model, tables: Arrays, query: Query) -> Array:
-    rule = model.rule
-    assert isinstance(rule, Interpolation)
-    return prediction.each_user(lambda one: rule.dual_weights(model, tables, one), query)
 
 
 def _tiles_of(
@@ -153,5 +137,4 @@ def _tiles_of(
     return jnp.hstack(jax.lax.map(scores, tiles))
 
 
-_duals = compiled(_duals_of, static_argnums=0)
 _tiles = compiled(_tiles_of, static_argnums=0)

@@ -56,7 +56,7 @@ class Recommender(Posterior):
 
         `by` ranks on the expected rating, its 95% lower bound, or a Thompson draw of it. Items
         with fewer than `min_ratings` in training only fill lists that would be short; the
-        default is 10 to 20, or none when `candidates` are given.
+        default is up to 25, and none when `candidates` are given.
         """
         _require_positive(n)
         if by not in get_args(Order):

@@ -107,7 +107,8 @@ def test_tanh_stays_within_the_centred_range():
     low, high = fitted.unit * fitted.features["centred_range"]
     means = fitted.centre + fitted.unit * fitted.features["item/mean"][: len(ids)]
     for rating in (-100, 100):
-        centred = fitted.predict_draws([(0, i) for i in ids], dict.fromkeys(ids, rating))[0] - means
+        history = pd.DataFrame({"user": 0, "item": ids, "rating": rating})
+        centred = fitted.predict_draws(history, history)[0] - means
         assert low - 1e-4 <= centred.min() and centred.max() <= high + 1e-4
         assert np.abs(centred).max() > 2
 

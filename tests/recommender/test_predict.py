@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,7 +8,7 @@ from hypothesis import strategies as st
 
 import bayes_nbm as nbm
 from bayes_nbm.model import Problem
-from bayes_nbm.recommender import histories, prediction
+from bayes_nbm.recommender import histories, padding, tiling
 from tests import examples
 
 FRAME = examples.ratings().to_frame()
@@ -54,12 +56,31 @@ def test_batching_does_not_change_a_prediction(any_fit):
     np.testing.assert_allclose(together[::15], alone, atol=1e-5)
 
 
+def test_tiles_give_the_dense_result_for_histories_of_any_length(monkeypatch):
+    ratings = nbm.synthetic_ratings(12, 300, 1500, seed=2)
+    ratings = replace(ratings, times=np.where(ratings.items % 3, ratings.items * 50.0, np.nan))
+    train, test = nbm.split(ratings, test_size=0.3)
+    assert train.user_counts.max() > 2 * tiling.WIDTH
+    problem = Problem.of(examples.model("gp-nbm"), train)
+    fitted = examples.at(problem, examples.random_values(problem))
+    with monkeypatch.context() as patch:
+        patch.setattr(tiling, "MOST_TARGET_TILES", 1)
+        tiled = fitted.predict(test, train)
+    best = fitted.recommend(
+        pd.concat([train.to_frame().eval(f"user = user + {k}00") for k in (1, 2)])
+    )
+    monkeypatch.setattr("jax.default_backend", lambda: "gpu")
+    pd.testing.assert_frame_equal(tiled, fitted.predict(test, train), atol=1e-3)
+    again = fitted.predict_draws(best.eval("user = user % 100"), train)[0]
+    np.testing.assert_allclose(best["score"], again, atol=1e-3)
+
+
 def test_varied_histories_do_not_recompile(any_fit):
     any_fit.recommend({IDS[0]: 4})
-    compiled = prediction._moments._cache_size()
+    compiled = padding.moments._cache_size(), tiling._conditioned._cache_size()
     for length in (2, 17, 35):
         any_fit.recommend(dict.fromkeys(IDS[:length], 4))
-    assert prediction._moments._cache_size() == compiled
+    assert (padding.moments._cache_size(), tiling._conditioned._cache_size()) == compiled
 
 
 def test_a_long_history_is_cut_to_its_latest_ratings(monkeypatch):
@@ -96,7 +117,11 @@ def test_several_draws_make_a_mixture():
 
 @pytest.mark.parametrize(
     ("history", "message"),
-    [({"The Flim 3": 4}, "no item.*did you mean 'Film 3, The"), ({3: "good"}, "not a finite")],
+    [
+        ({"The Flim 3": 4}, "no item.*did you mean 'Film 3, The"),
+        ({3: "good"}, "not a finite"),
+        ({3: 50}, "off the model's scale, 1 to 5"),
+    ],
 )
 def test_a_mistyped_history_is_refused(any_fit, history, message):
     with pytest.raises(nbm.InputError, match=message):

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -28,7 +29,9 @@ def test_lists_are_the_best_unseen_items(any_fit, monkeypatch):
 
 
 def test_a_short_list_is_ranked_on_unclipped_scores_with_obscure_items_last(any_fit):
-    found = any_fit.recommend(dict.fromkeys(IDS[2:], 50), min_ratings=1)
+    found = any_fit.recommend(
+        pd.DataFrame({"user": 0, "item": IDS[2:], "rating": 50}), min_ratings=1
+    )
     assert found["rank"].tolist() == [1, 2, 3]
     assert found["item"].iloc[-1] == 999 and found["title"].iloc[-1].startswith("Film 999")
     assert found["score"][0] > found["score"][1] > 5 == found["prediction"][0]

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 import jax.numpy as jnp
 import numpy as np
-from jax.scipy.linalg import cho_solve, solve_triangular
+from jax.scipy.linalg import solve_triangular
 from pydantic import Field
 
 from bayes_nbm.errors import naming
@@ -81,14 +81,11 @@ class Interpolation(Rule):
         b = gather(tables, columns) | {"time": jnp.full(len(columns), 1e12)}
         return _layers(model, a, b)
 
-    def dual_weights(self, model: Model, tables: Arrays, query: Query) -> Array:
-        """t = K⁻¹ (r − m) [H], with which any item's prediction is m_i + S_iO · t."""
-        history, factor = _factorised(model, tables, query)
-        residuals, _ = query.centred(model, history, history, rated=False)
-        return cho_solve((factor, True), residuals[0])
-
     def condition(self, model: Model, tables: Arrays, query: Query, rated: bool) -> Conditional:
-        history, factor = _factorised(model, tables, query)
+        history = gather(tables, query.items) | {"time": apart(query.times)}
+        k = covariance(model, history, _both(query.valid), query.valid)
+        # LAPACK reads columns; the transpose is the same matrix, and spares a slow copy.
+        factor = jnp.linalg.cholesky(k.T, symmetrize_input=False)
         targets = gather(tables, query.targets) | {"time": apart(query.target_times, -1)}
         residuals, baseline = query.centred(model, history, targets, rated)
         own = query.valid & (query.items == query.targets[:, None])
@@ -132,9 +129,9 @@ def similarity(model: Model, a: Arrays, b: Arrays) -> Array:
 def block_log_likelihood(model: Model, rows: Arrays, batch: Batch) -> Array:
     """The log-likelihood of each block [...], from the tables gathered for its ratings."""
     same_user = (batch.seats[..., :, None] == batch.seats[..., None, :]) & _both(batch.valid)
-    covariance = _covariance(model, rows | {"time": batch.times}, same_user, batch.valid)
+    k = covariance(model, rows | {"time": batch.times}, same_user, batch.valid)
     residuals = batch_residuals(model, rows, batch)
-    log_det, solved = log_det_and_solve(covariance, residuals)
+    log_det, solved = log_det_and_solve(k, residuals)
 
     def by_user(entries: Array) -> Array:
         total = jnp.vectorize(
@@ -151,17 +148,11 @@ def _both(mask: Array) -> Array:
     return mask[..., :, None] & mask[..., None, :]
 
 
-def _covariance(model: Model, rows: Arrays, linked: Array, valid: Array) -> Array:
+def covariance(model: Model, rows: Arrays, linked: Array, valid: Array) -> Array:
     """K, with ones on the diagonal of the padding."""
     shared = jnp.where(linked, similarity(model, rows, rows), 0)
     noise = jnp.where(valid, rows["item/noise"], 1)[..., None, :]
     return jnp.where(jnp.eye(valid.shape[-1], dtype=bool), (1 + JITTER) * shared + noise, shared)
-
-
-def _factorised(model: Model, tables: Arrays, query: Query) -> tuple[Arrays, Array]:
-    history = gather(tables, query.items) | {"time": apart(query.times)}
-    covariance = _covariance(model, history, _both(query.valid), query.valid)
-    return history, jnp.linalg.cholesky(covariance, symmetrize_input=False)
 
 
 def _layers(model: Model, a: Arrays, b: Arrays) -> Array:
