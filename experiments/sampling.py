@@ -64,11 +64,16 @@ def nuts(study: Study) -> None:
         exact = nbm.sample(model, train, sampler="nuts", draws=length, **run)
         sgld = nbm.sample(model, train, draws=length // 4, thin=6, **run)
         svi = nbm.sample(model, train, sampler="svi", draws=100, **run)
-        found = checks.agreement(exact, sgld, test, train)
-        sizes = {"model": model.name, "items": n_items, "ratings": len(train)}
-        agreements.append(
-            sizes | found | {"divergences": exact.report["diagnostics"]["divergences"]}
-        )
+        runs = {"default": sgld}
+        if model is gp:  # its bias at the default step shows, and should fall with the step
+            finer = run | {"step_size": 0.015, "burn_in": length // 2}
+            runs["0.015"] = nbm.sample(model, train, draws=length // 4, thin=14, **finer)
+        for step, other in runs.items():
+            agreements.append(
+                {"model": model.name, "items": n_items, "ratings": len(train), "step": step}
+                | checks.agreement(exact, other, test, train)
+                | {"divergences": exact.report["diagnostics"]["divergences"]}
+            )
         scores += [scored(f, train, test) for f in (nbm.fit(model, train), svi, sgld, exact)]
     study.save("sampling_agreement", agreements)
     study.save("sampling_slice", scores)

@@ -30,6 +30,7 @@ from bayes_nbm.progress import tracked
 from bayes_nbm.recommender.recommender import Recommender
 
 LONGEST_TRACE = 1000  # points in each chain, give or take a factor of two
+MOST_START_EPOCHS = 8  # the burn-in does the rest
 COPIES_IN_USE = 3  # of each draw, while the result predicts or is saved
 
 logger = logging.getLogger("bayes_nbm")
@@ -154,6 +155,8 @@ def _start(sampler: Sampler, target: Target, random: np.random.Generator) -> Arr
     epochs = sampler.map_epochs if sampler.start == "map" else 0
     training = Training(optimiser="adam", gradient="exact", epochs=epochs, validation=0)
     training = training.completed(problem.model, len(problem.evidence.ratings))
+    if epochs is None:
+        training = training.replace(epochs=min(training.epochs or 0, MOST_START_EPOCHS))
     values, _ = deque(descend(problem, training, random, target.devices), maxlen=1).pop()
     return target.position(jax.device_get(values))
 
