@@ -79,6 +79,11 @@ class Study:
             train, test = list(nbm.folds(nbm.read_ratings(source)))[number - 1]
         return self._sliced(train, test)
 
+    def whole(self, name: str) -> Ratings:
+        """All of a data set's ratings, with their times."""
+        ratings = nbm.read_ratings(self.raw(name))
+        return ratings.most_rated(QUICK_ITEMS) if self.quick else ratings
+
     def raw(self, name: str) -> Path | str:
         """What to give `read_ratings` or `read_items` for the whole data set."""
         return self._folder("raw", name) or name

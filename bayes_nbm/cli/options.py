@@ -163,7 +163,13 @@ class Cluster:
             raise InputError(f"--coordinator must be HOST:PORT, not {self.coordinator!r}")
         import jax
 
-        jax.distributed.initialize(self.coordinator, self.processes, self.process_id)
+        # JAX would listen on every interface, whatever address the coordinator has.
+        jax.distributed.initialize(
+            self.coordinator,
+            self.processes,
+            self.process_id,
+            coordinator_bind_address=self.coordinator,
+        )
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:

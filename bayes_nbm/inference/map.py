@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
+import jax
 import numpy as np
 
 from bayes_nbm.data import read_items, read_ratings
@@ -66,7 +67,7 @@ def fit(
             curve = []
             for epoch, (values, loss) in enumerate(steps(problem, "Fitting")):  # noqa: B007
                 curve.append({"epoch": epoch, "loss": loss})
-            fits.append({name: np.asarray(value) for name, value in values.items()})
+            fits.append(jax.device_get(values))
             report.setdefault("curve", curve[1:])
 
     draws = {name: np.stack([values[name] for values in fits]) for name in fits[0]}

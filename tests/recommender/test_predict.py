@@ -69,7 +69,7 @@ def test_tiles_give_the_dense_result_for_histories_of_any_length(monkeypatch):
     best = fitted.recommend(
         pd.concat([train.to_frame().eval(f"user = user + {k}00") for k in (1, 2)])
     )
-    monkeypatch.setattr("jax.default_backend", lambda: "gpu")
+    monkeypatch.setattr("bayes_nbm.recommender.prediction.Interpolation", type(None))  # go dense
     pd.testing.assert_frame_equal(tiled, fitted.predict(test, train), atol=1e-3)
     again = fitted.predict_draws(best.eval("user = user % 100"), train)[0]
     np.testing.assert_allclose(best["score"], again, atol=1e-3)

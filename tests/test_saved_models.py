@@ -1,0 +1,46 @@
+"""Files that released versions wrote still open, and predict what they did then.
+
+Never rewrite a fixture. For a new format, add its files with `python -m tests.test_saved_models`.
+"""
+
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import bayes_nbm as nbm
+from bayes_nbm.recommender.storage import FORMAT_VERSION
+
+FIXTURES = Path(__file__).parent / "fixtures"
+HISTORY = pd.DataFrame(
+    {"user": 1, "item": [1, 2, 3], "rating": [5, 2, 4], "time": [1.5e9, 1.5e9 + 30, 1.5e9 + 900]}
+)
+PAIRS = pd.DataFrame({"user": [1, 1, 2, 1], "item": [4, 5, 4, 77], "time": 1.5e9 + 60})
+
+
+@pytest.mark.parametrize("path", sorted(FIXTURES.glob("*.nbm")), ids=lambda path: path.stem)
+def test_a_saved_model_predicts_as_it_did(path):
+    found, expected = nbm.load(path).predict(PAIRS, HISTORY), pd.read_csv(path.with_suffix(".csv"))
+    pd.testing.assert_frame_equal(found, expected, atol=1e-4, check_dtype=False)
+
+
+def test_the_present_format_has_fixtures():
+    assert len(list(FIXTURES.glob(f"format{FORMAT_VERSION}-*.nbm"))) >= 7
+
+
+if __name__ == "__main__":
+    from tests import examples
+
+    ratings = examples.ratings()
+    ratings, items = ratings.take(ratings.items < 12), examples.items()[:12]
+    short = {"chains": 1, "draws": 3, "burn_in": 1, "thin": 1}
+    private = {"epsilon": 10, "delta": 1e-5, "scale": (1, 5), "catalog": items["item"]}
+    models = {name: nbm.fit(examples.model(name), ratings, items) for name in nbm.presets.PRESETS}
+    models["candidates"] = nbm.fit(examples.model("mpnbm", candidates=4), ratings)
+    models["sampled"] = nbm.sample(examples.model("gp-nbm"), ratings, **short)
+    models["private"] = nbm.release("gp-nbm", ratings, **private)
+    for name, fitted in models.items():
+        path = FIXTURES / f"format{FORMAT_VERSION}-{name}.nbm"
+        if not path.exists():
+            fitted.save(path)
+            fitted.predict(PAIRS, HISTORY).to_csv(path.with_suffix(".csv"), index=False)
