@@ -23,11 +23,13 @@ from bayes_nbm.model.arrays import Arrays, single_threaded_blas
 from experiments.common import Study
 
 TIMED_EPOCHS = 5
+STABLE_STEPS = 3
 
 
 class BlackJAX(Sampler):
     """BlackJAX's SGLD on the same density, coordinates and minibatches, an epoch to a call."""
 
+    kind = "blackjax"
     step_size: float
 
     def kernel(self, target: Target) -> Kernel:
@@ -80,15 +82,15 @@ def epoch_cost(study: Study) -> None:
 
 
 def efficiency(study: Study) -> None:
-    """gp-nbm on the 100 most rated items at T = 1, with every chain from one warm start.
+    """gp-nbm on ml-100k at T = 1, with every chain from one warm start.
 
-    BlackJAX's step is doubled until it diverges. `sd` shows the bias that a long step buys.
+    BlackJAX's step is halved until three are stable. `sd` shows a step that is too hot or slow.
     """
     if not find_spec("blackjax"):
         return print("efficiency: skipped, as it needs the extra `peers`")
-    problem = Problem.of(nbm.presets.gp_nbm(), study.split("ml-100k")[0].most_rated(100))
+    problem = Problem.of(nbm.presets.gp_nbm(), study.split("ml-100k")[0])
     target, ours = Target(problem, Devices.of(None)), SGLD(temperature=1)
-    measure, length = probe(target), 12 if study.quick else 400
+    measure, length = probe(target), 8 if study.quick else 150
     start = jax.device_get(target.position(problem.start(np.random.default_rng(0))))
     warming = chain(ours.replace(burn_in=length // 4), target, start)
     warm = jax.device_get(next(itertools.islice(warming, length // 4, None)))
@@ -99,17 +101,17 @@ def efficiency(study: Study) -> None:
         for position, lap in itertools.islice(timed(chain(sampler, target, warm)), length):
             trace.append(measure(position)["prediction"])
             seconds += lap
-            if not np.isfinite(trace[-1]).all():
+            if not np.abs(trace[-1]).max() < 100:
                 return None
         ess = float(np.median(mixing(np.array([trace]))["ess_bulk"]))
         spread = float(np.std(trace, axis=0).mean())
         return {"sd": spread, "ess": ess, "seconds": seconds, "ess_per_second": ess / seconds}
 
     rows = [{"sampler": "bayes-nbm", "step_size": None} | (scores(ours) or {})]
-    for step_size in 1e-4 * 2.0 ** np.arange(7):
+    for step_size in 0.032 / 2.0 ** np.arange(12):
         found = scores(BlackJAX(step_size=step_size))
         rows.append({"sampler": "blackjax", "step_size": step_size} | (found or {}))
-        if not found:
+        if sum("ess" in row for row in rows[1:]) == STABLE_STEPS:
             break
     study.save("sampling_efficiency", rows)
 
