@@ -72,12 +72,13 @@ def audits(study: Study) -> None:
         return nbm.release(model, ratings, epsilon=NEARLY_NO_NOISE, **public)
 
     set_ups: list[tuple[str, Any, dict[str, Any]]] = [
+        *(("gp-nbm", "private-map", {"epsilon": epsilon}) for epsilon in (1, 10)),
+        ("gp-nbm", "private-sgld", {"epsilon": 3}),
+        *(("pnbm", "one-sample", {"epsilon": epsilon}) for epsilon in (1, 10)),
+        ("pnbm", too_little_noise, {"epsilon": 1}),
+        ("pnbm", "map", {}),
+        *(("pnbm", "posterior", {"temperature": heat}) for heat in (1, 100)),
         ("gp-nbm", "map", {}),
-        ("gp-nbm", "posterior", {"temperature": 1}),
-        ("pnbm", "posterior", {"temperature": 1}),
-        ("pnbm", "posterior", {"temperature": 100}),
-        ("gp-nbm", too_little_noise, {"epsilon": 1}),
-        *(("gp-nbm", method, {"epsilon": e}) for method in MECHANISMS for e in (1, 10)),
     ]
     rows, curves = [], []
     for preset, method, settings in set_ups[::4] if study.quick else set_ups:
@@ -87,8 +88,8 @@ def audits(study: Study) -> None:
         label |= {"temperature": settings.get("temperature"), "epsilon": settings.get("epsilon")}
         rows += [label | row for row in result.summary().to_dict("records")]
         curves.append((_name(label), result.roc()))
-    study.save("privacy_audit", rows)
-    study.save_figure("privacy_roc", _roc_figure(curves))
+        study.save("privacy_audit", rows)  # each time, as the last set-ups take longest
+        study.save_figure("privacy_roc", _roc_figure(curves))
 
 
 def figures(study: Study) -> None:
