@@ -86,7 +86,7 @@ def look_up(values: Array, tables: Arrays, rows: Array, columns: Array) -> Array
     # Each candidate goes to the first column that is its item, or to a spare last one.
     width, candidates = len(columns), tables["item/candidates"]
     place = jnp.full(len(candidates), width).at[columns].min(jnp.arange(width))
-    result = jnp.zeros((len(rows), width + 1))
+    result = jnp.zeros((len(rows), width + 1), values.dtype)
     cells = jnp.arange(len(rows))[:, None], place[candidates[rows]]
     return result.at[cells].set(values[tables["item/slots"][rows]])[:, :width]
 
