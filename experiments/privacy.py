@@ -77,8 +77,7 @@ def audits(study: Study) -> None:
         *(("pnbm", "one-sample", {"epsilon": epsilon}) for epsilon in (1, 10)),
         ("pnbm", too_little_noise, {"epsilon": 1}),
         ("pnbm", "map", {}),
-        *(("pnbm", "posterior", {"temperature": heat}) for heat in (1, 100)),
-        ("gp-nbm", "map", {}),
+        ("pnbm", "posterior", {"temperature": 1}),
     ]
     rows, curves = [], []
     for preset, method, settings in set_ups[::4] if study.quick else set_ups:

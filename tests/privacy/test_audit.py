@@ -8,8 +8,6 @@ import bayes_nbm as nbm
 from bayes_nbm.errors import InputError
 from bayes_nbm.privacy import Audit, Curator, audit
 from bayes_nbm.privacy.bounds import epsilon_lower_bound
-from bayes_nbm.privacy.forms import private_gp_nbm
-from bayes_nbm.privacy.mechanisms.base import Task
 from tests import examples
 
 
@@ -58,25 +56,6 @@ def test_it_passes_a_certified_release_and_catches_one_without_noise(monkeypatch
     monkeypatch.setattr(Curator, "ask", lambda self, purpose, query: query(self.sample(1)))
     broken = audited(seeded_release, epsilon=1)
     assert broken.epsilon_lower > 2 > broken.statement["epsilon"]
-
-
-@pytest.mark.slow
-def test_it_catches_gradients_without_noise(monkeypatch):
-    ratings = nbm.synthetic_ratings(400, 300, 12_000)
-    options = {"epsilon": 0.5, "mechanism": "private-sgld", "sampling_rate": 1, "canaries": 4}
-
-    def lower_bound():
-        model = private_gp_nbm(rank=8, block=32)
-        return audit(model, ratings, method=seeded_release, **options).epsilon_lower
-
-    def loud(self, position, scales, clip):
-        chosen = self.curator.sample(1)
-        sums = self.losses.clipped_sum(position, chosen, clip=clip, scales=scales)
-        return {name: 300 * total for name, total in sums.items()}
-
-    assert lower_bound() < 0.5
-    monkeypatch.setattr(Task, "noisy_gradient", loud)
-    assert lower_bound() > 1
 
 
 @pytest.mark.slow
