@@ -81,7 +81,9 @@ class Target:
         `data` is the tuple (model, features, batch, scale) and each of `inputs` has one entry
         for each step. The old `state` is overwritten.
         """
-        return self._sweep(update, state, self.features, self.observed, plan, inputs)
+        state = self._sweep(update, state, self.features, self.observed, plan, inputs)
+        # Calls left to queue would each hold their arrays, and compete for the devices' threads.
+        return jax.block_until_ready(state)
 
     @cached_property
     def _latents_at(self) -> Any:
