@@ -89,7 +89,8 @@ class Study:
         return self._folder("raw", name) or name
 
     def items(self, name: str) -> Items:
-        return nbm.read_items(self.raw(name))
+        items = nbm.read_items(self.raw(name))
+        return items.reindex(self.whole(name).item_ids) if self.quick else items
 
     def save(self, name: str, rows: Any) -> pd.DataFrame:
         """Write NAME.csv and, as NAME.json, the command, versions and hardware behind it."""

@@ -48,7 +48,9 @@ def lenskit(
     from lenskit.data import ItemList, RecQuery
 
     pipeline, predictions = lenskit_pipeline(train, **options), pd.Series(np.nan, test.index)
-    given = {} if history is None else dict(list(history.groupby("user")))
+    # LensKit fails on a history with items that it was not trained on.
+    known = train[:0] if history is None else history[history["item"].isin(train["item"])]
+    given = dict(list(known.groupby("user")))
     # In one process: on two cores, LensKit's worker pool takes longer to start than it saves.
     for user, rows in test.groupby("user"):
         query = RecQuery(user_id=user)

@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import bayes_nbm as nbm
-from bayes_nbm.data import Ratings
+from bayes_nbm.data import Items, Ratings
 from bayes_nbm.evaluation.baselines import fixed_cosine, fixed_pearson
 from bayes_nbm.inference.devices import Devices
 from bayes_nbm.inference.map import descend
@@ -41,7 +41,7 @@ def models(study: Study) -> None:
     named = [*map(presets.resolve, presets.PRESETS)]
     for train, test in _folds(study):
         for model in [fixed_pearson(), fixed_cosine(), *as_in_the_paper(), *named]:
-            fitted = nbm.fit(model, train)
+            fitted = nbm.fit(model, train, _catalogue(study))
             rows.append({"model": model.name, "rmse": _error(fitted, train, test)})
             if model.name in ("fixed pearson", "fixed cosine", "pnbm", "mpnbm"):
                 for k in (5, 20, 200) if study.quick else (5, 10, 20, 30, 50, 100, 200):
@@ -99,12 +99,13 @@ def stability(study: Study) -> None:
 
 def density(study: Study) -> None:
     """Test error with a random share of the training ratings."""
-    rows = []
+    rows, catalogue = [], _catalogue(study)
     for train, test in _folds(study):
+        order = np.random.default_rng(0).permutation(len(train))
         for share in (0.5,) if study.quick else (0.1, 0.3, 1.0):
-            thinned = train.take(np.random.default_rng(0).random(len(train)) < share)
+            thinned = train.take(order[: round(share * len(train))])
             for model in fixed_cosine(), presets.pnbm(), presets.mpnbm(), presets.gp_nbm():
-                error = _error(nbm.fit(model, thinned), thinned, test)
+                error = _error(nbm.fit(model, thinned, catalogue), thinned, test)
                 rows.append({"model": model.name, "share": share, "rmse": error})
     _curves(study, "paper_density", _summary(rows), "share", log=True)
 
@@ -113,6 +114,11 @@ def _folds(study: Study, timed: bool = False) -> Iterator[tuple[Ratings, Ratings
     for number in range(1, 2 if study.quick else 6):
         train, test = study.fold(number)
         yield (train, test) if timed else (train.without_times(), test.without_times())
+
+
+def _catalogue(study: Study) -> Items:
+    """Ids alone. With the same items in every fold, compiled code can be reused."""
+    return Items(study.items("ml-100k").ids)
 
 
 def _error(fitted: Any, train: Ratings, test: Ratings) -> float:

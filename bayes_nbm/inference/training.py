@@ -51,7 +51,7 @@ class Training(Settings):
                 "optimiser": "adam",
                 "learning_rate": 0.15,
                 "gradient": "exact",
-                "epochs": max(2, epochs // 2) if self.fast else epochs,
+                "epochs": min(epochs // 2 + 1, 3) if self.fast else epochs,
                 "validation": 0.0,
                 "restarts": 1,
             }

@@ -156,7 +156,7 @@ def deal_users(
     rounds = random.permuted(by_activity.reshape(-1, steps), axis=1)
     rounds = np.pad(rounds, [(0, -len(rounds) % shards), (0, 0)], constant_values=-1)
     seated = rounds.reshape(-1, shards, steps).T
-    counts = np.append(counts, 0)
+    counts = np.pad(counts, (0, 1))
     stream = _stream(counts, seated.ravel(), random)
     bounds = stream[1][:: seated.shape[-1]]
     windows = np.stack([bounds[:-1], bounds[1:]], 1).reshape(steps, shards, 2)

@@ -111,7 +111,7 @@ def hurried(model: Model) -> Model:
     if model == gp_nbm():
         model = gp_nbm(rank=16, audience_rank=64)
     if isinstance(rule := model.rule, Interpolation) and not rule.whole_users:
-        return model.replace(rule=rule.replace(block=min(rule.block, 64)))
+        return model.replace(rule=rule.replace(block=min(rule.block, 32)))
     return model
 
 

@@ -1,6 +1,8 @@
 """Validated, immutable settings that travel as plain dictionaries (TOML, JSON)."""
 
 import json
+import zlib
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
@@ -34,7 +36,12 @@ class Settings(BaseModel):
         return {name: _plain(value) for name, value in self if not fields[name].exclude}
 
     def __hash__(self) -> int:
-        return hash(json.dumps(self.to_config(), default=id))
+        return self._checksum
+
+    @cached_property
+    def _checksum(self) -> int:
+        """Cached, as every call of compiled code hashes its model."""
+        return zlib.crc32(json.dumps(self.to_config(), default=id).encode())
 
 
 class Part(Settings):

@@ -47,6 +47,7 @@ def explanation(
     user, target = np.zeros(1, int), np.array([[row]])
     observed, unit = histories.observed, posterior.unit
     length = int(padded_lengths(observed.counts)[0])
+    histories = histories.untimed() if np.isnan(time) else histories
     query = histories.queries(user, length, target, np.array([[time]]))
     rated = bool(histories.holds(user, target[0])[0])
     draws = [_conditional(posterior.model, tables, query, rated) for tables in posterior.tables]

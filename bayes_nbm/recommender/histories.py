@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -58,6 +58,11 @@ class Histories:
             recent = _shortened(ratings, posterior.features["item/count"])
             observed = observe(recent)._replace(pooled=observed.pooled)
         return cls(user_ids, ratings, observed, time_origins(recent))
+
+    def untimed(self) -> Self:
+        """For a rating with no time. The history's times would only explain away session effects
+        that such a rating may well share, which makes its prediction worse."""
+        return replace(self, observed=self.observed._replace(times=None))
 
     def holds(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         """Whether each pair is among the ratings that are conditioned on."""

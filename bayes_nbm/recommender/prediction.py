@@ -17,6 +17,8 @@ from bayes_nbm.recommender import padding, tiling
 from bayes_nbm.recommender.histories import Histories
 from bayes_nbm.recommender.posterior import Posterior
 
+Job = padding.Call | tiling.Runs
+
 
 @dataclass(frozen=True)
 class Predictive:
@@ -56,7 +58,8 @@ def predictive(
     means, variances = np.empty((posterior.n_draws, len(users))), np.empty((2, len(users)))
     model, tables = posterior.model, posterior.tables
 
-    def run(job: padding.Call | tiling.Runs) -> None:
+    def run(task: tuple[Histories, Job]) -> None:
+        histories, job = task
         if isinstance(job, padding.Call):
             pairs = job.pairs
             query = histories.queries(users[pairs[:, 0]], job.length, items[pairs], when[pairs])
@@ -68,7 +71,14 @@ def predictive(
         moments = np.stack(drawn, axis=1)
         means[:, pairs], variances[:, pairs] = moments[0], moments[1:].mean(axis=1)
 
-    in_parallel(run, _jobs(posterior, histories, users, items))
+    untimed = np.isnan(when)
+    tasks = [
+        (given, job)
+        for given, asked in ((histories, ~untimed), (histories.untimed(), untimed))
+        if asked.any()
+        for job in _jobs(posterior, given, users, items, asked)
+    ]
+    in_parallel(run, tasks)
     doubt = np.mean([draw["item/doubt"] for draw in tables], axis=0)[items]
     expected = variances[0] + means.var(axis=0) + posterior.unsampled * doubt
     factor = posterior.unit**2 * posterior.calibration
@@ -89,11 +99,16 @@ def in_parallel(function: Callable[[Any], None], jobs: Sequence[Any]) -> None:
 
 
 def _jobs(
-    posterior: Posterior, histories: Histories, users: np.ndarray, items: np.ndarray
-) -> list[padding.Call | tiling.Runs]:
+    posterior: Posterior,
+    histories: Histories,
+    users: np.ndarray,
+    items: np.ndarray,
+    asked: np.ndarray,
+) -> list[Job]:
     held, counts = histories.holds(users, items), histories.observed.counts
-    rated, unrated, n_items = np.flatnonzero(held), np.flatnonzero(~held), len(posterior.item_ids)
-    jobs: list[padding.Call | tiling.Runs] = []
+    rated, unrated = np.flatnonzero(asked & held), np.flatnonzero(asked & ~held)
+    n_items = len(posterior.item_ids)
+    jobs: list[Job] = []
     if len(rated):
         jobs += padding.calls(counts, users, rated, True, n_items)
     # Tiles spare a CPU the padding; an accelerator does better with whole batches.

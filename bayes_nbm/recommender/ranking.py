@@ -3,20 +3,16 @@
 from collections.abc import Iterator
 from typing import Literal
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
-from bayes_nbm.model import Interpolation, Model
-from bayes_nbm.model.arrays import Array, Arrays, compiled, gather
-from bayes_nbm.recommender import padding, prediction, tiling
+from bayes_nbm.model import Interpolation
+from bayes_nbm.recommender import prediction, scanning
 from bayes_nbm.recommender.histories import Histories
 from bayes_nbm.recommender.posterior import Posterior
 
 Order = Literal["expected", "lower", "thompson"]
 
 CELLS_PER_BATCH = 1 << 23  # users × items scored at once
-TILE = 512
 LOWER_DEVIATIONS = 1.645  # the expected rating exceeds this bound with probability 95%
 
 
@@ -44,10 +40,9 @@ def top_items(
     place = np.full(n_items, -1)
     place[candidates] = np.arange(len(candidates))
     ratings = histories.ratings
-    tiled = by == "expected" and isinstance(posterior.model.rule, Interpolation)
-    tiled &= len(ratings) > 4 * n_items
-    size = max(1, CELLS_PER_BATCH // (n_items if tiled else 8 * n_items * posterior.n_draws))
-    duals = _dual_weights(posterior, histories) if tiled else None
+    scanned = by == "expected" and isinstance(posterior.model.rule, Interpolation)
+    size = max(1, CELLS_PER_BATCH // (n_items if scanned else 8 * n_items * posterior.n_draws))
+    duals = scanning.dual_weights(posterior, histories.untimed()) if scanned else None
     for start in range(0, n_users, size):
         users = np.arange(start, min(start + size, n_users))
         rows = slice(*np.searchsorted(ratings.users, [start, start + size]))
@@ -61,7 +56,9 @@ def top_items(
                 posterior, histories, users[user], candidates[column], by, random
             )
         else:
-            scores = _expected_by_tiles(posterior, histories, duals, users, min(size, n_users))
+            scores = scanning.expected_ratings(
+                posterior, histories, duals, users, min(size, n_users)
+            )
             scores = scores[:, candidates]
         span = 1 + np.ptp(scores) if scores.size else 0
         user, rank, column = _best(np.where(unseen, scores - span * obscure, -np.inf), n)
@@ -90,51 +87,3 @@ def _scores(
         return result.mean
     steps = -LOWER_DEVIATIONS if by == "lower" else random.standard_normal(len(users))
     return result.mean + steps * np.sqrt(result.expected_variance)
-
-
-def _dual_weights(posterior: Posterior, histories: Histories) -> np.ndarray:
-    """t for every rating of every history: [draws, ratings]."""
-    observed, tables = histories.observed, posterior.tables
-    duals = np.zeros((posterior.n_draws, len(observed.items)), np.float32)
-
-    def run(runs: tiling.Runs) -> None:
-        layout = runs.laid_out(histories, np.zeros(0), np.zeros(0))
-        given = layout.ratings >= 0
-        for draw, table in enumerate(tables):
-            solved = layout.conditioned(posterior.model, table, duals=True)[0]
-            duals[draw, layout.ratings[given]] = solved[given]
-
-    prediction.in_parallel(run, list(tiling.runs_for_histories(histories)))
-    return duals
-
-
-def _expected_by_tiles(
-    posterior: Posterior, histories: Histories, duals: np.ndarray, users: np.ndarray, size: int
-) -> np.ndarray:
-    """m + t S for many users, so that each tile of S is computed once for all of them."""
-    observed, n_rows = histories.observed, len(posterior.item_ids) + 1
-    seats = np.repeat(np.arange(len(users)), observed.counts[users])
-    rows = observed.first[users[0]] + np.arange(len(seats))
-    padded = padding.in_batches(users, size)[0]
-    pooled, counts = observed.pooled[padded], histories.ratings.user_counts[padded]
-    tiles = padding.in_batches(np.arange(n_rows), min(TILE, n_rows))
-    total = np.zeros((size, tiles.size))
-    for tables, dual in zip(posterior.tables, duals, strict=True):
-        weights = np.zeros((size, n_rows), np.float32)
-        weights[seats, observed.items[rows]] = dual[rows]
-        total += _tiles(posterior.model, tables, weights, pooled, counts, tiles)
-    return posterior.centre + posterior.unit / posterior.n_draws * total[: len(users)]
-
-
-def _tiles_of(
-    model: Model, tables: Arrays, weights: Array, pooled: Array, counts: Array, tiles: Array
-) -> Array:
-    def scores(tile: Array) -> Array:
-        layers = model.rule.similarities(model, tables, jnp.arange(weights.shape[1]), tile)
-        baseline = model.mean.baseline(gather(tables, tile), pooled[:, None], counts[:, None])
-        return baseline + weights @ sum(layers)
-
-    return jnp.hstack(jax.lax.map(scores, tiles))
-
-
-_tiles = compiled(_tiles_of, static_argnums=0)

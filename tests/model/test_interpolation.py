@@ -64,9 +64,9 @@ def test_density_matches_scipy(likelihood):
 def test_predictions_match_dense_conditioning(when):
     problem, values, process = case(StudentT(degrees=7))
     fitted, rows, means, variances = examples.at(problem, values), [], [], []
-    for user, rated, y, times in users():
+    for user, rated, y, given in users():
         for i, item in enumerate(fitted.item_ids.labels):
-            keep = np.array(rated) != i
+            keep, times = np.array(rated) != i, given + 0 * when  # no time asked: none used
             others = list(np.array(rated)[keep])
             moment = when if keep.all() else times[~keep][0]
             k = process.covariance([*others, i], np.append(times[keep], moment))

@@ -14,7 +14,6 @@ IDS = RATINGS.item_ids.labels.tolist()
 
 def test_lists_are_the_best_unseen_items(any_fit, monkeypatch):
     monkeypatch.setattr("bayes_nbm.recommender.ranking.CELLS_PER_BATCH", 4000)
-    monkeypatch.setattr("bayes_nbm.recommender.ranking.TILE", 16)
     seen = set(RATINGS.to_frame()[["user", "item"]].itertuples(index=False, name=None))
     users, items = RATINGS.user_ids.labels, any_fit.item_ids.labels
     pairs = [(user, item) for user in users for item in items if (user, item) not in seen]

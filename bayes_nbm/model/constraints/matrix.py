@@ -64,7 +64,7 @@ class Matrix(Kernel):
         return factors[self._positions(evidence)]
 
     def _positions(self, evidence: Evidence) -> np.ndarray:
-        return np.append(Ids(self.source.index).codes(evidence.ids), -1)
+        return np.pad(Ids(self.source.index).codes(evidence.ids), (0, 1), constant_values=-1)
 
 
 def _read_csv(path: StrPath) -> pd.DataFrame:
