@@ -1,7 +1,6 @@
 """Bayesian neighbourhood recommenders. Names load on first use, so importing this is quick."""
 
-from importlib import import_module
-from typing import Any
+from bayes_nbm.lazy import exports
 
 _HOMES = {
     "data": "Items Ratings folds read_items read_pairs read_ratings split synthetic_ratings "
@@ -19,14 +18,7 @@ _HOMES = {
     "privacy.release": "release",
     "recommender.recommender": "Recommender load",
 }
-_HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
-__all__ = sorted(_HOME_OF)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOME_OF:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOME_OF[name]}"), name)
+__all__, __getattr__ = exports(__name__, _HOMES)
 
 
 def __dir__() -> list[str]:

@@ -54,8 +54,8 @@ def synthetic(size: tuple[int, int, int], model: str, options: dict[str, Any]) -
 def fit_once(train: Any, test: Any, model: str, **options: Any) -> dict[str, Any]:
     compiling: list[float] = []
 
-    def listen(event: str, duration: float, **_: Any) -> None:
-        compiling.append(duration if "/compile/" in event else 0)
+    def listen(event: str, duration_secs: float, **_: Any) -> None:
+        compiling.append(duration_secs if "/compile/" in event else 0)
 
     jax.monitoring.register_event_duration_secs_listener(listen)
     start = time.perf_counter()

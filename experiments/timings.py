@@ -34,7 +34,8 @@ def features(study: Study) -> None:
     rows = []
     for size in ["small"] if study.quick else SIZES:
         with tempfile.TemporaryDirectory() as folder:
-            timed = _features(*nbm.split(nbm.synthetic_ratings(*SIZES[size])), Path(folder))
+            train, test = nbm.split(nbm.synthetic_ratings(*SIZES[size]))
+            timed = _features(train, test, Path(folder))
         rows += [{"size": size, "ratings": SIZES[size][2]} | row for row in timed]
     study.save("timings", rows)
 
@@ -119,7 +120,7 @@ def kernels(study: Study) -> None:
         trail = descend(problem, settings, np.random.default_rng(0), Devices.of(1))
         epoch = min([seconds(trail.__next__) for _ in range(4)][2:])
         if name == "mpnbm":  # R S, I |S| and the gradient's Rᵀ G
-            work = 3 * 2 * train.n_users * train.n_items**2
+            work = 3.0 * 2 * train.n_users * train.n_items**2
         else:  # Gram matrices of ranks 128, 32 and 18, the latter two's gradients, and K⁻¹
             block = problem.epoch(np.random.default_rng(0)).width
             work = 2 * len(train) * block * (128 + 3 * (32 + 18) + 5 / 3 * block)

@@ -16,6 +16,7 @@ from bayes_nbm.inference.training import Training
 from bayes_nbm.inference.validation import Validation
 from bayes_nbm.model import Model, Problem, presets
 from bayes_nbm.model.arrays import Arrays, single_threaded_blas
+from bayes_nbm.model.bases import Learned
 from bayes_nbm.model.batches import Epoch
 from bayes_nbm.model.evidence import Evidence
 from bayes_nbm.progress import tracked
@@ -41,13 +42,19 @@ def fit(
     also calibrates the intervals; the fit is then repeated on all of them.
     """
     model, ratings = presets.resolve(model), read_ratings(ratings)
+    for layer in model.layers:
+        if isinstance(layer.basis, Learned) and layer.basis.precision_spread:
+            raise InputError(
+                f"layer {layer.name!r}: with its precision free, the mode shrinks the basis to "
+                "nothing; use sample, or set precision_spread to 0"
+            )
     side = None if items is None else read_items(items)
     evidence = Evidence.exact(ratings, side)
     settings = Training(**training).completed(model, len(ratings))
     model = presets.hurried(model) if settings.fast else model
     random, on = generator(seed), Devices.of(devices)
     share, epochs = settings.validation or 0, settings.epochs or 0
-    report: dict[str, Any] = {"method": "map", "seed": seed, "training": settings.to_config()}
+    report: dict[str, Any] = {"method": "map", "seed": int(seed), "training": settings.to_config()}
     fits, calibration = [], 1.0
 
     def steps(problem: Problem, label: str) -> Iterable[tuple[Arrays, float | None]]:

@@ -73,8 +73,8 @@ class SGLD(Sampler):
     def defaults(self, problem: Problem) -> dict[str, Any]:
         # Eight latents cost an epoch about as much as one rating.
         cost = len(problem.evidence.ratings) + n_latents(problem) / 8
-        epochs = int(np.clip(3e6 / cost, 18, 200))
-        draws = self.affordable_draws(problem, 20 if cost < 3e5 else 12)
+        epochs = int(np.clip(3e6 / cost, 10, 200))
+        draws = self.affordable_draws(problem, 20 if cost < 3e5 else 10)
         near_start = self.start == "map" and self.temperature <= COLD
         burn_in = epochs // 10 if near_start else 30
         return {"draws": draws, "thin": -(-epochs // draws), "burn_in": burn_in}

@@ -63,6 +63,9 @@ class Offsets(Basis):
     def between(self, name: str, a: Arrays, b: Arrays) -> Array:
         return a["item/offset"][..., :, None] * b["item/offset"][..., None, :]
 
+    def on_pairs(self, name: str, tables: Arrays) -> Array:
+        raise InputError(f"layer {name!r}: the offsets basis needs the interpolation rule")
+
 
 class Learned(Basis):
     precision_spread: float = Field(0.0, ge=0)  # above zero, log α_t has a prior of this deviation

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -66,10 +67,13 @@ class Histories:
 
     def holds(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         """Whether each pair is among the ratings that are conditioned on."""
-        span = np.int64(self.ratings.n_items + 1)
+        wanted = _pair_keys(users, items)
+        return self._keys[np.searchsorted(self._keys[:-1], wanted)] == wanted
+
+    @cached_property
+    def _keys(self) -> np.ndarray:
         raters = np.repeat(np.arange(len(self.user_ids)), self.observed.counts)
-        keys, wanted = np.append(raters * span + self.observed.items, -1), users * span + items
-        return keys[np.searchsorted(keys[:-1], wanted)] == wanted
+        return np.append(_pair_keys(raters, self.observed.items), -1)
 
     def queries(
         self, users: np.ndarray, length: int, targets: np.ndarray, times: np.ndarray
@@ -115,6 +119,10 @@ def read_history(posterior: Posterior, history: Any) -> Ratings:
     return Ratings.from_codes(
         np.zeros(len(items)), items, values, Ids([TYPED_USER]), posterior.item_ids
     )
+
+
+def _pair_keys(users: np.ndarray, items: np.ndarray) -> np.ndarray:
+    return users.astype(np.int64) << 32 | items
 
 
 def _off_scale(posterior: Posterior, values: Any) -> Any:

@@ -71,12 +71,12 @@ def predictive(
         moments = np.stack(drawn, axis=1)
         means[:, pairs], variances[:, pairs] = moments[0], moments[1:].mean(axis=1)
 
-    untimed = np.isnan(when)
+    untimed, held = np.isnan(when), histories.holds(users, items)
     tasks = [
         (given, job)
         for given, asked in ((histories, ~untimed), (histories.untimed(), untimed))
         if asked.any()
-        for job in _jobs(posterior, given, users, items, asked)
+        for job in _jobs(posterior, histories.observed.counts, users, asked, held)
     ]
     in_parallel(run, tasks)
     doubt = np.mean([draw["item/doubt"] for draw in tables], axis=0)[items]
@@ -99,19 +99,13 @@ def in_parallel(function: Callable[[Any], None], jobs: Sequence[Any]) -> None:
 
 
 def _jobs(
-    posterior: Posterior,
-    histories: Histories,
-    users: np.ndarray,
-    items: np.ndarray,
-    asked: np.ndarray,
+    posterior: Posterior, counts: np.ndarray, users: np.ndarray, asked: np.ndarray, held: np.ndarray
 ) -> list[Job]:
-    held, counts = histories.holds(users, items), histories.observed.counts
+    """Calls that cover the `asked` pairs, of which those `held` are in their user's history."""
     rated, unrated = np.flatnonzero(asked & held), np.flatnonzero(asked & ~held)
     n_items = len(posterior.item_ids)
-    jobs: list[Job] = []
-    if len(rated):
-        jobs += padding.calls(counts, users, rated, True, n_items)
+    jobs: list[Job] = list(padding.calls(counts, users, rated, True, n_items)) if len(rated) else []
     # Tiles spare a CPU the padding; an accelerator does better with whole batches.
     if isinstance(posterior.model.rule, Interpolation) and jax.default_backend() == "cpu":
-        return [*jobs, *tiling.runs_for_pairs(histories, users, unrated)]
+        return [*jobs, *tiling.runs_for_pairs(counts, users, unrated)]
     return [*jobs, *padding.calls(counts, users, unrated, False, n_items)]

@@ -26,7 +26,7 @@ def dual_weights(posterior: Posterior, histories: Histories) -> np.ndarray:
             solved = layout.conditioned(posterior.model, table, duals=True)[0]
             duals[draw, layout.ratings[given]] = solved[given]
 
-    prediction.in_parallel(run, list(tiling.runs_for_histories(histories)))
+    prediction.in_parallel(run, list(tiling.runs_for_histories(observed.counts)))
     return duals
 
 

@@ -87,24 +87,24 @@ class Runs(NamedTuple):
         return Layout(tiles, ratings, pairs)
 
 
-def runs_for_pairs(histories: Histories, users: np.ndarray, pairs: np.ndarray) -> Iterator[Runs]:
+def runs_for_pairs(counts: np.ndarray, users: np.ndarray, pairs: np.ndarray) -> Iterator[Runs]:
     """Calls that cover `pairs`, which are positions in `users`."""
     order, most = pairs[np.argsort(users[pairs], kind="stable")], WIDTH * MOST_TARGET_TILES
     asking, first, sizes = np.unique(users[order], return_index=True, return_counts=True)
     lots = -(-sizes // most)
     done = most * ranges(np.zeros_like(lots), lots)
     asking, first, sizes = (np.repeat(column, lots) for column in (asking, first, sizes))
-    return _calls(histories, Runs(asking, first + done, np.minimum(sizes - done, most), order))
+    return _calls(counts, Runs(asking, first + done, np.minimum(sizes - done, most), order))
 
 
-def runs_for_histories(histories: Histories) -> Iterator[Runs]:
+def runs_for_histories(counts: np.ndarray) -> Iterator[Runs]:
     """Calls that cover every history, and predict nothing."""
-    users = np.flatnonzero(histories.observed.counts)
-    return _calls(histories, Runs(users, 0 * users, 0 * users, users[:0]))
+    users = np.flatnonzero(counts)
+    return _calls(counts, Runs(users, 0 * users, 0 * users, users[:0]))
 
 
-def _calls(histories: Histories, runs: Runs) -> Iterator[Runs]:
-    lengths = _tiles_for(histories.observed.counts[runs.users]) + _tiles_for(runs.sizes)
+def _calls(counts: np.ndarray, runs: Runs) -> Iterator[Runs]:
+    lengths = _tiles_for(counts[runs.users]) + _tiles_for(runs.sizes)
     ends, start = np.cumsum(lengths), 0
     while start < len(ends):
         stop = int(np.searchsorted(ends, ends[start] - lengths[start] + TILES_PER_CALL, "right"))

@@ -71,6 +71,11 @@ def test_degenerate_ratings_give_finite_predictions(name, case):
     assert np.isfinite(result["rating_sd"]).all()
 
 
+def test_a_free_precision_is_left_to_the_samplers():
+    with pytest.raises(nbm.InputError, match="use sample"):
+        nbm.fit(Model(layers=[Layer(name="s", basis=Full(precision_spread=1))]), RATINGS)
+
+
 def test_restarts_become_draws():
     fitted = nbm.fit("pnbm", RATINGS, restarts=2, epochs=1, validation=0)
     assert fitted.n_draws == 2 and not np.array_equal(*fitted.draws["pair/ones.gamma"])
