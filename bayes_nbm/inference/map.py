@@ -67,7 +67,7 @@ def fit(
             best = validation.stop_early(problem, steps(problem, "Validating"), settings.patience)
             epochs, calibration = best.epoch, best.calibration
             report |= {"best_epoch": epochs, "curve": best.curve}
-            fits = [best.values] if share < REFIT_SHARE else []
+            fits = [best.values] if share < REFIT_SHARE and problem.latents else []
         if not fits:
             problem = Problem.given(model, evidence)
         while len(fits) < (settings.restarts or 1):

@@ -10,7 +10,8 @@ from bayes_nbm.inference.epochs import site_of
 from bayes_nbm.model import Full, Model, Problem, WeightedMean
 from bayes_nbm.model.settings import Settings
 
-MOST_VALIDATION_RATINGS = 10_000
+# From this many ratings, a sliver of them is enough to validate on, and gradients are steadier.
+MANY_RATINGS = 500_000
 
 
 class Training(Settings):
@@ -37,12 +38,13 @@ class Training(Settings):
         if isinstance(model.rule, WeightedMean):
             free = any(isinstance(layer.basis, Full) for layer in model.layers)
             optimiser = self.optimiser or ("sgd" if free else "adam")
+            many = n_ratings >= MANY_RATINGS
             defaults = {
                 "optimiser": optimiser,
-                "learning_rate": 0.3 if optimiser == "sgd" else 0.02,
+                "learning_rate": (0.6 if many else 0.3) if optimiser == "sgd" else 0.02,
                 "gradient": "authors" if optimiser == "sgd" else "exact",
-                "epochs": 4 if self.fast else 30,
-                "validation": min(0.1, MOST_VALIDATION_RATINGS / n_ratings),
+                "epochs": 1 if self.fast else 30,
+                "validation": min(0.1, (4_000 if many else 10_000) / n_ratings),
                 "restarts": 1,
             }
         else:

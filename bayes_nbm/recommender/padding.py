@@ -17,6 +17,7 @@ SHORTEST = 72  # its doubles avoid powers of two, whose strides collide in the c
 CELLS_PER_CALL = 1 << 20  # of history × history
 CELLS_PER_COMPILATION = 1 << 26  # about as much work as compiling one more shape
 WIDE = 4096
+MANY_USERS = 200  # enough to be worth a shape fitted to how many pairs they have
 
 
 class Call(NamedTuple):
@@ -58,6 +59,8 @@ def calls(
     for shape in np.unique(shapes, axis=0):
         length, width, is_alone = shape.tolist()
         members = np.flatnonzero((shapes == shape).all(axis=1))
+        if len(asking) > MANY_USERS and not is_alone:
+            width = min(width, 2 ** int(np.ceil(np.log2(np.quantile(sizes[members], 0.9)))))
         pieces = -(-sizes[members] // width)
         user, piece = np.repeat(members, pieces), ranges(np.zeros_like(pieces), pieces)
         within = np.minimum(piece[:, None] * width + np.arange(width), sizes[user, None] - 1)
