@@ -32,9 +32,12 @@ def replacing(path: StrPath) -> Iterator[Path]:
     target = target.resolve()
     scratch = target.with_name(f".{secrets.token_hex(4)}.{target.name}")
     try:
+        scratch.touch()
+        mode = (target if target.exists() else scratch).stat().st_mode
         yield scratch
         with scratch.open("rb+") as written:
             os.fsync(written.fileno())
+        scratch.chmod(mode)  # a writer may have put a file with other permissions in its place
         scratch.replace(target)
     finally:
         scratch.unlink(missing_ok=True)

@@ -16,6 +16,16 @@ def test_a_saved_or_pickled_model_gives_the_same_results(any_fit, tmp_path):
         pd.testing.assert_frame_equal(again.recommend({1: 5}), expected)
 
 
+def test_a_file_gets_the_usual_permissions_or_keeps_its_own(tmp_path):
+    fitted, path, plain = examples.fitted("tanh-mpnbm"), tmp_path / "m.nbm", tmp_path / "plain"
+    fitted.save(path)
+    plain.touch()
+    assert path.stat().st_mode == plain.stat().st_mode
+    path.chmod(0o640)
+    fitted.save(path)
+    assert path.stat().st_mode & 0o777 == 0o640
+
+
 def test_odd_ids_survive(tmp_path):
     ids = ["007", "7", "034545104X", "NA", "9007199254740993"]
     frame = pd.DataFrame({"user": "secret-name", "item": ids, "rating": [1, 2, 3, 4, 5]})
