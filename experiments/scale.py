@@ -16,11 +16,11 @@ from experiments.processes import measure
 NETFLIX = (480_000, 17_770, 100_000_000)
 # Users, items and ratings; the model; its options.
 CASES: list[tuple[tuple[int, int, int], str, dict[str, Any]]] = [
-    ((7_000, 3_500, 1_000_000), "gp-nbm", {"epochs": 6}),
-    ((70_000, 10_000, 10_000_000), "gp-nbm", {}),
-    ((160_000, 60_000, 25_000_000), "gp-nbm", {"fast": True}),
-    ((160_000, 60_000, 25_000_000), "mpnbm", {"epochs": 1}),
     (NETFLIX, "gp-nbm", {"epochs": 1}),
+    ((160_000, 60_000, 25_000_000), "mpnbm", {"fast": True}),
+    ((160_000, 60_000, 25_000_000), "gp-nbm", {"epochs": 1}),
+    ((70_000, 10_000, 10_000_000), "gp-nbm", {}),
+    ((7_000, 3_500, 1_000_000), "gp-nbm", {"epochs": 6}),
 ]
 
 
