@@ -1,4 +1,4 @@
-"""Time and peak memory of a whole process."""
+"""Time and peak memory of a whole process. The peak is never below the calling process's own."""
 
 import os
 import subprocess

@@ -81,8 +81,7 @@ def _features(train: Ratings, test: Ratings, folder: Path) -> list[dict[str, Any
     for feature, (action, command) in actions.items():
         row = {"feature": feature, "library": seconds(action)}
         if command:
-            cost = measure("bayes_nbm", *command, cache=folder / "cache")
-            row |= {"command": cost.seconds, "gigabytes": cost.gigabytes}
+            row["command"] = measure("bayes_nbm", *command, cache=folder / "cache").seconds
         rows.append(row)
     return rows
 
