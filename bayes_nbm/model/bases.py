@@ -143,9 +143,9 @@ class LowRank(Learned):
         return {f"item/{name}.vectors": vectors}
 
     def doubt(self, weight: Array, information: Array) -> Array:
-        # Half of the Laplace approximation's: the fitted noise has absorbed about as much.
+        # The Laplace approximation, for each of the vector's entries.
         prior = weight * self.own**2
-        return 0.5 * self.rank * prior / (1 + prior * information)
+        return self.rank * prior / (1 + prior * information)
 
     def between(self, name: str, a: Arrays, b: Arrays) -> Array:
         return a[f"item/{name}.vectors"] @ b[f"item/{name}.vectors"].mT
