@@ -53,7 +53,8 @@ def standard_noise(seed: Array, like: Arrays) -> Arrays:
     The scheme needs only a normal's first three moments, and sums many such draws.
     """
     ends = np.cumsum([z.size for z in like.values()])
-    words = jax.random.bits(jax.random.key(seed), (-(-int(ends[-1]) // 4),), jnp.uint32)
+    # A key holds both words of a Threefry block, where `jax.random.bits` keeps only one.
+    words = jax.random.key_data(jax.random.split(jax.random.key(seed), -(-int(ends[-1]) // 8)))
     ones = jax.lax.population_count(jax.lax.bitcast_convert_type(words, jnp.uint8)).ravel()
     return {
         name: (ones[end - z.size : end].reshape(z.shape).astype(z.dtype) - 4) * 2**-0.5
