@@ -22,9 +22,9 @@ class Training(Settings):
     learning_rate: PositiveFloat | None = None
     gradient: Literal["exact", "authors"] | None = None  # the authors hold the denominator fixed
     epochs: NonNegativeInt | None = None
-    batch_size: PositiveInt | None = None  # users in a step
+    batch_size: PositiveInt | Literal["largest"] | None = None  # users in a step
     validation: float | None = Field(None, ge=0, lt=1)  # the share held out for early stopping
-    patience: PositiveInt = 2  # epochs without a better validation error before it stops
+    patience: PositiveInt = 2  # epochs without a clear gain on that share before it stops
     restarts: PositiveInt | None = None  # fits from different starts; predictions average them
     fast: bool = False
 
@@ -41,7 +41,9 @@ class Training(Settings):
             many = n_ratings >= MANY_RATINGS
             defaults = {
                 "optimiser": optimiser,
-                "learning_rate": (0.6 if many else 0.3) if optimiser == "sgd" else 0.02,
+                "learning_rate": 0.3 if optimiser == "sgd" else 0.02,
+                # With few ratings, one step on all of them overshoots.
+                "batch_size": "largest" if many and optimiser == "sgd" else None,
                 "gradient": "authors" if optimiser == "sgd" else "exact",
                 "epochs": 1 if self.fast else 30,
                 "validation": min(0.1, (4_000 if many else 10_000) / n_ratings),

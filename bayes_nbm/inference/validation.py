@@ -16,7 +16,6 @@ from bayes_nbm.recommender.posterior import Posterior
 from bayes_nbm.recommender.prediction import predictive
 
 FEWEST_RATINGS = 20
-SMALLEST_GAIN = 1e-4  # of the standardised error
 
 
 class Best(NamedTuple):
@@ -45,7 +44,9 @@ class Validation:
     def stop_early(
         self, problem: Problem, trail: Iterable[tuple[Arrays, float | None]], patience: int
     ) -> Best:
+        """The epoch of the lowest error, once `patience` epochs have brought no clear gain."""
         held, lowest, histories = self.held, np.inf, None
+        gained, to_beat = 0, None
         curve: list[dict[str, Any]] = []
         for epoch, (values, loss) in enumerate(trail):
             values = {name: np.array(value) for name, value in values.items()}
@@ -55,11 +56,19 @@ class Validation:
             expected = np.clip(result.mean, *held.scale)
             error = rmse(held.values, expected)
             curve.append({"epoch": epoch, "loss": loss, "validation_rmse": error})
-            if error < lowest - SMALLEST_GAIN * posterior.unit:
-                ratios = (held.values - expected) ** 2 / (result.expected_variance + result.noise)
+            squares = (held.values - expected) ** 2
+            if error < lowest:
+                ratios = squares / (result.expected_variance + result.noise)
                 # Shrunk toward one, as a few ratings say little about a variance.
                 calibration = float(ratios.sum() + FEWEST_RATINGS) / (len(held) + FEWEST_RATINGS)
                 lowest, best = error, Best(epoch, values, calibration, curve)
-            elif epoch - best.epoch >= patience:
+            if to_beat is None or is_clear(to_beat - squares):
+                gained, to_beat = epoch, squares
+            elif epoch - gained >= patience:
                 break
         return best
+
+
+def is_clear(gains: np.ndarray) -> bool:
+    """Whether the mean of these gains, one for each rating, exceeds its standard error."""
+    return bool(gains.mean() > gains.std() / np.sqrt(len(gains)))

@@ -29,7 +29,7 @@ from bayes_nbm.model.rules import Interpolation, WeightedMean
 def pnbm(**rule: Any) -> Model:
     """The paper's basic model: one free similarity. Keywords go to `WeightedMean`."""
     # With no constraint to start from, Γ has further to go: hence the wider prior, and φ = 2.
-    layer = Layer(name="ones", basis=Full(start=0.25, precision=0.25), weight=2)
+    layer = Layer(name="ones", basis=Full(start=0.1, precision=0.25), weight=2)
     return Model(name="pnbm", layers=[layer], rule=WeightedMean(**rule))
 
 

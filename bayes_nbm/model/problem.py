@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import jax
 import numpy as np
@@ -50,15 +50,21 @@ class Problem:
         return {name: latent.initial(random) for name, latent in self.latents.items()}
 
     def epoch(
-        self, random: np.random.Generator, *, batch_size: int | None = None, shards: int = 1
+        self,
+        random: np.random.Generator,
+        *,
+        batch_size: int | Literal["largest"] | None = None,
+        shards: int = 1,
     ) -> Epoch:
         """A fresh shuffle, with about `batch_size` users in a step."""
-        counts = self.observed.counts
+        counts, rule = self.observed.counts, self.model.rule
         if batch_size is None:
-            steps = self.model.rule.steps(counts, self.features)
+            steps = max(rule.usual_steps, rule.fewest_steps(counts, self.features))
+        elif batch_size == "largest":
+            steps = rule.fewest_steps(counts, self.features)
         else:
             steps = -(-len(counts) // batch_size)
-        return self.model.rule.epoch(counts, random, steps=steps, shards=shards)
+        return rule.epoch(counts, random, steps=steps, shards=shards)
 
     def arguments(self, seed: int = 0) -> tuple[Arrays, Batch]:
         """The features and all the data as one fixed batch: a deterministic density."""

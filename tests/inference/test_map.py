@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 
 import bayes_nbm as nbm
+from bayes_nbm.inference.validation import is_clear
 from bayes_nbm.model import Full, Layer, Model, Problem
 from tests import examples, reference
 
@@ -35,8 +36,14 @@ def test_early_stopping_keeps_the_best_epoch_and_refits_on_everything():
     fitted = nbm.fit("pnbm", RATINGS, learning_rate=2, epochs=50)
     errors = [point["validation_rmse"] for point in fitted.report["curve"]]
     best = fitted.report["best_epoch"]
-    assert len(errors) == best + 3 < 50 and errors[best] < min(errors) + 2e-4
+    assert len(errors) <= best + 3 < 50 and errors[best] == min(errors)
     np.testing.assert_array_equal(fitted.features["item/count"][:-1], RATINGS.item_counts)
+
+
+def test_a_gain_counts_only_beyond_its_standard_error():
+    scatter = np.resize([1.0, -1.0], 400)  # its mean has a standard error of 0.05
+    assert is_clear(scatter + 0.06) and is_clear(1e-6 * (scatter + 0.06))
+    assert not is_clear(scatter + 0.04) and not is_clear(0 * scatter)
 
 
 @pytest.mark.parametrize("optimiser", ["sgd", "adam"])

@@ -61,7 +61,7 @@ def test_scaled_batches_average_to_the_whole_density(name):
 
         return jax.lax.map(density, epoch.windows).mean()
 
-    for size, steps in (10, 11), (1000, 1):
+    for size, steps in (10, 11), ("largest", 1):
         epoch = problem.epoch(np.random.default_rng(0), batch_size=size)
         assert epoch.steps == steps
         densities.append(float(mean_density(epoch, problem.features, problem.observed)))

@@ -64,6 +64,7 @@ class Conditional(NamedTuple):
 
 class Rule(Part):
     indices: ClassVar[frozenset[str]] = frozenset()  # the names of its integer features
+    usual_steps: ClassVar[int]  # in an epoch, unless memory needs more
 
     def check(self, model: Model) -> None:
         """Raise ValueError if the rule cannot work with the model's other parts."""
@@ -74,8 +75,8 @@ class Rule(Part):
     def tables(self, model: Model, tables: Arrays) -> Arrays:
         return {}
 
-    def steps(self, counts: np.ndarray, features: Arrays) -> int:
-        """How many steps an epoch should have, for users with these counts of ratings."""
+    def fewest_steps(self, counts: np.ndarray, features: Arrays) -> int:
+        """The steps that an epoch needs to fit in memory, for users with these counts."""
         raise NotImplementedError
 
     def epoch(

@@ -38,6 +38,7 @@ class Interpolation(Rule):
     """
 
     kind = "interpolation"
+    usual_steps = 16
     block: int = Field(128, ge=2, le=2048)
     whole_users: bool = False  # start a new block for each user: exact if all fit in one
 
@@ -55,10 +56,10 @@ class Interpolation(Rule):
                 features |= layer.constraint.features(evidence, known | features)
         return features
 
-    def steps(self, counts: np.ndarray, features: Arrays) -> int:
+    def fewest_steps(self, counts: np.ndarray, features: Arrays) -> int:
         # A step touches every item's latents, so it should read several ratings for each.
         most = min(max(32_768, 4 * len(features["item/count"])), 262_144)
-        return max(16, -(-int(counts.sum()) // most))
+        return -(-int(counts.sum()) // most)
 
     def epoch(
         self, counts: np.ndarray, random: np.random.Generator, *, steps: int, shards: int
@@ -151,8 +152,13 @@ def _both(mask: Array) -> Array:
 def covariance(model: Model, rows: Arrays, linked: Array, valid: Array) -> Array:
     """K, with ones on the diagonal of the padding."""
     shared = jnp.where(linked, similarity(model, rows, rows), 0)
+    return shared + noise_matrix(shared, rows, valid)
+
+
+def noise_matrix(shared: Array, rows: Arrays, valid: Array) -> Array:
+    """D, with the jitter for S = `shared`."""
     noise = jnp.where(valid, rows["item/noise"], 1)[..., None, :]
-    return jnp.where(jnp.eye(valid.shape[-1], dtype=bool), (1 + JITTER) * shared + noise, shared)
+    return jnp.where(jnp.eye(valid.shape[-1], dtype=bool), JITTER * shared + noise, 0)
 
 
 def _layers(model: Model, a: Arrays, b: Arrays) -> Array:

@@ -18,7 +18,7 @@ from jax.scipy.linalg import solve_triangular
 
 from bayes_nbm.model.arrays import Array, Arrays, gather
 from bayes_nbm.model.batches import apart
-from bayes_nbm.model.rules.interpolation import covariance, similarity
+from bayes_nbm.model.rules.interpolation import noise_matrix, similarity
 
 if TYPE_CHECKING:
     from bayes_nbm.model.model import Model
@@ -66,10 +66,12 @@ def condition_tiles(
         row = jnp.minimum(tile - first, tiles.depth[tile])
         in_history = row < tiles.depth[tile]
 
+        def shared_with(other: Array) -> Array:
+            return valid[:, None] * tiles.valid[other] * similarity(model, rows, rows_of(other))
+
         def absorb(column: Array, state: Array) -> Array:
             blocks, left, shift, distance, count = state
-            earlier = tiles.valid[first + column]
-            cross = valid[:, None] * earlier * similarity(model, rows, rows_of(first + column))
+            cross = shared_with(first + column)
             cross = fori_loop(
                 0, column, lambda k, x: x - blocks[_at(row, k)] @ blocks[_at(column, k)].T, cross
             )
@@ -79,12 +81,15 @@ def condition_tiles(
                 left - block @ block.T,
                 shift + block @ y,
                 distance + y @ y,
-                count + earlier.sum(),
+                count + tiles.valid[first + column].sum(),
             )
 
-        prior = covariance(model, rows, valid[:, None] & valid, valid)
+        # XLA vectorises this block only if the tile is gathered again, by an index that it cannot
+        # tell is the same, and if the noise is added apart. Otherwise it takes seven times as long.
+        prior = shared_with(jnp.minimum(tile, tiles.used))
         start = blocks, prior, jnp.zeros(width), 0.0, 0
         blocks, left, shift, distance, count = fori_loop(0, row, absorb, start)
+        left += noise_matrix(prior, rows, valid)
 
         others = tiles.pooled[tile] - in_history * model.mean.footprints(rows)
         mean = shift + model.mean.baseline(rows, others, tiles.counts[tile] - in_history)

@@ -37,6 +37,7 @@ class WeightedMean(Rule):
 
     kind = "weighted-mean"
     indices = pairs.INDICES
+    usual_steps = 4
     # κ is zero in the paper. The likelihood then ignores the scale of S, and no MAP exists.
     kappa: float = Field(1.5, ge=0)
     neighbours: PositiveInt | Literal["all"] = 30
@@ -79,11 +80,11 @@ class WeightedMean(Rule):
     def tables(self, model: Model, tables: Arrays) -> Arrays:
         return {"pair/similarity": sum(layer.on_pairs(tables) for layer in model.layers)}
 
-    def steps(self, counts: np.ndarray, features: Arrays) -> int:
+    def fewest_steps(self, counts: np.ndarray, features: Arrays) -> int:
         cells = len(counts) * len(features["item/count"])
         if "item/candidates" in features:
             cells += int(counts.sum()) * features["item/candidates"].shape[1]
-        return max(4, -(-cells // CELLS_PER_STEP))
+        return -(-cells // CELLS_PER_STEP)
 
     def epoch(
         self, counts: np.ndarray, random: np.random.Generator, *, steps: int, shards: int
