@@ -78,6 +78,7 @@ def audits(study: Study) -> None:
         ("pnbm", too_little_noise, {"epsilon": 1}),
         ("pnbm", "map", {}),
         ("pnbm", "posterior", {"temperature": 1}),
+        ("gp-nbm", "map", {}),
     ]
     rows, curves = [], []
     for preset, method, settings in set_ups[::4] if study.quick else set_ups:
