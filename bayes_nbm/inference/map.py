@@ -1,7 +1,7 @@
 """Maximum a posteriori fitting."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -13,7 +13,7 @@ from bayes_nbm.errors import InputError
 from bayes_nbm.inference.devices import DeviceChoice, Devices
 from bayes_nbm.inference.epochs import map_epochs
 from bayes_nbm.inference.training import Training
-from bayes_nbm.inference.validation import Validation
+from bayes_nbm.inference.validation import Trail, Validation
 from bayes_nbm.model import Model, Problem, presets
 from bayes_nbm.model.arrays import Arrays, single_threaded_blas
 from bayes_nbm.model.bases import Learned
@@ -50,21 +50,23 @@ def fit(
             )
     side = None if items is None else read_items(items)
     evidence = Evidence.exact(ratings, side)
-    settings = Training(**training).completed(model, len(ratings))
+    settings, *fallbacks = Training(**training).attempts(model, len(ratings))
     model = presets.hurried(model) if settings.fast else model
     random, on = generator(seed), Devices.of(devices)
     share, epochs = settings.validation or 0, settings.epochs or 0
-    report: dict[str, Any] = {"method": "map", "seed": int(seed), "training": settings.to_config()}
+    report: dict[str, Any] = {"method": "map", "seed": int(seed)}
     fits, calibration = [], 1.0
 
-    def steps(problem: Problem, label: str) -> Iterable[tuple[Arrays, float | None]]:
+    def steps(settings: Training, label: str) -> Trail:
         trail = itertools.islice(descend(problem, settings, random, on), epochs + 1)
         return tracked(trail, label, progress, epochs + 1)
 
     with single_threaded_blas():
         if validation := Validation.hold_out(evidence, share, random):
             problem = Problem.given(model, validation.evidence)
-            best = validation.stop_early(problem, steps(problem, "Validating"), settings.patience)
+            settings, best = validation.choose(
+                problem, [settings, *fallbacks], lambda attempt: steps(attempt, "Validating")
+            )
             epochs, calibration = best.epoch, best.calibration
             report |= {"best_epoch": epochs, "curve": best.curve}
             fits = [best.values] if share < REFIT_SHARE and problem.latents else []
@@ -72,12 +74,13 @@ def fit(
             problem = Problem.given(model, evidence)
         while len(fits) < (settings.restarts or 1):
             curve = []
-            for epoch, (values, loss) in enumerate(steps(problem, "Fitting")):  # noqa: B007
+            for epoch, (values, loss) in enumerate(steps(settings, "Fitting")):  # noqa: B007
                 curve.append({"epoch": epoch, "loss": loss})
             fits.append(jax.device_get(values))
             report.setdefault("curve", curve[1:])
 
     draws = {name: np.stack([values[name] for values in fits]) for name in fits[0]}
+    report["training"] = settings.to_config()
     report |= {"n_ratings": len(ratings), "n_users": ratings.n_users}
     return replace(Recommender.of(problem, draws, report), calibration=calibration)
 

@@ -63,6 +63,16 @@ class Training(Settings):
             del defaults["learning_rate"]
         return self.replace(**{k: v for k, v in defaults.items() if getattr(self, k) is None})
 
+    def attempts(self, model: Model, n_ratings: int) -> list[Self]:
+        """The completed settings and, if SGD was only a default, those to fall back on.
+
+        SGD sums the users' gradients, and overshoots where very many share a pair of items.
+        """
+        first = self.completed(model, n_ratings)
+        if first.optimiser != "sgd" or self.optimiser or self.learning_rate:
+            return [first]
+        return [first, self.replace(optimiser="adam").completed(model, n_ratings)]
+
     def transformation(self, problem: Problem, steps: int) -> optax.GradientTransformation:
         """The optax optimiser, for epochs of `steps` steps."""
         if not isinstance(self.optimiser, str):

@@ -1,12 +1,15 @@
 """Early stopping on a part of the training data."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
+import jax
 import numpy as np
 
 from bayes_nbm.data import Ratings
+from bayes_nbm.errors import DivergenceError
+from bayes_nbm.inference.training import Training
 from bayes_nbm.metrics import rmse
 from bayes_nbm.model import Problem
 from bayes_nbm.model.arrays import Arrays
@@ -17,12 +20,18 @@ from bayes_nbm.recommender.prediction import predictive
 
 FEWEST_RATINGS = 20
 
+Trail = Iterable[tuple[Arrays, float | None]]  # the latents and the loss, from epoch zero
+
 
 class Best(NamedTuple):
     epoch: int
     values: Arrays
     calibration: float  # the factor that makes the variances fit the held-out errors
     curve: list[dict[str, Any]]
+
+    @property
+    def errors(self) -> list[float]:
+        return [point["validation_rmse"] for point in self.curve]
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,17 +50,33 @@ class Validation:
         held[random.choice(len(ratings), count, replace=False)] = True
         return cls(Evidence.exact(rows_of(ratings, ~held), evidence.items), rows_of(ratings, held))
 
-    def stop_early(
-        self, problem: Problem, trail: Iterable[tuple[Arrays, float | None]], patience: int
-    ) -> Best:
+    def choose(
+        self, problem: Problem, attempts: Sequence[Training], train: Callable[[Training], Trail]
+    ) -> tuple[Training, Best]:
+        """The best attempt. One is made only if the last diverged or began by getting worse."""
+        found = []
+        for settings in attempts:
+            try:
+                best = self.stop_early(problem, train(settings), settings.patience)
+            except DivergenceError:
+                if not found and settings is attempts[-1]:
+                    raise
+                continue
+            found.append((settings, best))
+            if best.errors[0] >= best.errors[:2][-1]:
+                break
+        return min(found, key=lambda attempt: min(attempt[1].errors))
+
+    def stop_early(self, problem: Problem, trail: Trail, patience: int) -> Best:
         """The epoch of the lowest error, once `patience` epochs have brought no clear gain."""
         held, lowest, histories = self.held, np.inf, None
-        gained, to_beat = 0, None
+        gained, to_beat, features = 0, None, jax.device_put(problem.features)
         curve: list[dict[str, Any]] = []
         for epoch, (values, loss) in enumerate(trail):
             values = {name: np.array(value) for name, value in values.items()}
             posterior = Posterior.of(problem, {name: a[None] for name, a in values.items()}, {})
             histories = histories or Histories.of(posterior, self.evidence.ratings, held.user_ids)
+            posterior = replace(posterior, features=features)
             result = predictive(posterior, histories, held.users, held.items, held.times)
             expected = np.clip(result.mean, *held.scale)
             error = rmse(held.values, expected)

@@ -75,6 +75,14 @@ def test_parquet_and_workbooks(tmp_path, rows):
     assert rows(read_ratings(tmp_path / "r.xlsx")) == EXPECTED
 
 
+def test_a_workbook_with_a_far_off_cell_is_refused_before_it_is_filled_in(tmp_path):
+    with pd.ExcelWriter(tmp_path / "r.xlsx", engine="openpyxl") as book:
+        pd.DataFrame(EXPECTED).to_excel(book, sheet_name="ratings")
+        book.sheets["ratings"]["XFD1048576"] = "stray"
+    with pytest.raises(InputError, match="limit"):
+        read_ratings(tmp_path / "r.xlsx")
+
+
 def test_frames_keep_integer_ids_and_are_left_alone(rows):
     frame = pd.DataFrame({"rating": [2.0, 1.0], "userId": [1, 1], "item": [3.0, 20.0]})
     ratings = read_ratings(frame)

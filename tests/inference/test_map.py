@@ -40,6 +40,14 @@ def test_early_stopping_keeps_the_best_epoch_and_refits_on_everything():
     np.testing.assert_array_equal(fitted.features["item/count"][:-1], RATINGS.item_counts)
 
 
+def test_where_the_default_sgd_overshoots_adam_takes_over():
+    crowd = nbm.synthetic_ratings(15_000, 12, 60_000)
+    chosen, forced = nbm.fit("pnbm", crowd), nbm.fit("pnbm", crowd, optimiser="sgd")
+    assert [f.report["training"]["optimiser"] for f in (chosen, forced)] == ["adam", "sgd"]
+    ours, theirs = (min(p["validation_rmse"] for p in f.report["curve"]) for f in (chosen, forced))
+    assert ours < theirs - 0.002
+
+
 def test_a_gain_counts_only_beyond_its_standard_error():
     scatter = np.resize([1.0, -1.0], 400)  # its mean has a standard error of 0.05
     assert is_clear(scatter + 0.06) and is_clear(1e-6 * (scatter + 0.06))
