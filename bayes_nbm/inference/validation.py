@@ -54,7 +54,7 @@ class Validation:
         self, problem: Problem, attempts: Sequence[Training], train: Callable[[Training], Trail]
     ) -> tuple[Training, Best]:
         """The best attempt. One is made only if the last diverged or began by getting worse."""
-        found = []
+        found: list[tuple[Training, Best]] = []
         for settings in attempts:
             try:
                 best = self.stop_early(problem, train(settings), settings.patience)
