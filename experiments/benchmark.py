@@ -21,6 +21,7 @@ ENTRIES: list[Entry] = [
     ("bayes-nbm", "gp-nbm", "ours", {"model": "gp-nbm"}),
     ("bayes-nbm", "gp-nbm, fast", "ours", {"model": "gp-nbm", "fast": True}),
     ("bayes-nbm", "gp-nbm, fast, 1 epoch", "ours", {"model": "gp-nbm", "fast": True, "epochs": 1}),
+    ("bayes-nbm", "untrained", "ours", {"model": str(Path(__file__).with_name("untrained.toml"))}),
     ("bayes-nbm", "gp-nbm, sampled", "ours", {"model": "gp-nbm", "method": "sample"}),
     ("bayes-nbm", "mpnbm", "ours", {"model": "mpnbm"}),
     ("bayes-nbm", "mpnbm, fast", "ours", {"model": "mpnbm", "fast": True}),
@@ -33,7 +34,7 @@ ENTRIES: list[Entry] = [
     ("Surprise", "SVD", "surprise", {"algorithm": "SVD", "random_state": 0}),
     (
         "Surprise",
-        "SVD, 40 epochs, more shrinkage",
+        "SVD, tuned",
         "surprise",
         {"algorithm": "SVD", "random_state": 0, "n_epochs": 40, "lr_all": 0.007, "reg_all": 0.05},
     ),
@@ -99,7 +100,7 @@ def plot(table: pd.DataFrame, name: str) -> Figure:
     axes.set(xscale="log", xlabel="seconds to fit and predict, whole process")
     axes.set(ylabel=f"test RMSE on {name}")
     axes.xaxis.set_major_formatter("{x:g}")
-    axes.margins(x=0.18)
+    axes.margins(x=0.22)
     axes.legend(frameon=False)
     return figure
 

@@ -17,7 +17,8 @@ def ours(
     import bayes_nbm as nbm
 
     ratings = nbm.read_ratings(train)
-    return getattr(nbm, method)(model, ratings, **options).predict(test, ratings)["prediction"]
+    chosen = nbm.read_config(model).model if model.endswith(".toml") else model
+    return getattr(nbm, method)(chosen, ratings, **options).predict(test, ratings)["prediction"]
 
 
 def surprise(train: pd.DataFrame, test: pd.DataFrame, algorithm: str, **options: Any) -> Any:
