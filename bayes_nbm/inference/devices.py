@@ -31,11 +31,16 @@ class Devices:
     def __len__(self) -> int:
         return self.mesh.size
 
+    @property
+    def everywhere(self) -> NamedSharding:
+        return NamedSharding(self.mesh, PartitionSpec())
+
     def replicated(self, tree: Any) -> Any:
         """A copy on every device. Each process must pass the same values."""
-        everywhere = NamedSharding(self.mesh, PartitionSpec())
         return jax.tree.map(
-            lambda array: jax.make_array_from_process_local_data(everywhere, np.asarray(array)),
+            lambda array: jax.make_array_from_process_local_data(
+                self.everywhere, np.asarray(array)
+            ),
             tree,
         )
 

@@ -1,7 +1,7 @@
 """NumPyro's SVI as a search for the mode, a whole epoch of minibatches in each compiled call."""
 
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Callable, Iterator
+from functools import lru_cache, partial
 from typing import Any
 
 import jax
@@ -17,7 +17,7 @@ from numpyro.infer.util import log_density
 
 from bayes_nbm.errors import DivergenceError
 from bayes_nbm.inference.devices import Devices
-from bayes_nbm.model import Problem
+from bayes_nbm.model import Model, Problem
 from bayes_nbm.model.arrays import Array, Arrays, compiled
 from bayes_nbm.model.batches import Epoch, Observations
 from bayes_nbm.model.density import numpyro_model
@@ -61,11 +61,30 @@ def map_epochs(
 
     The next epoch overwrites the arrays. A divergence is blamed on `setting`.
     """
+    init, run, latents = _compiled(problem.model, optimiser, devices, authors_gradient)
+    features, observed, start = devices.replicated((problem.features, problem.observed, start))
+    state = init(start, features)
+    del start
+    for number, plan in enumerate(plans):
+        state, (losses, largest) = run(state, features, observed, devices.replicated(plan))
+        losses = np.asarray(losses, np.float64)
+        if not (np.isfinite(losses).all() and float(largest) < LARGEST_VALUE):
+            within = np.argmin(np.append(np.isfinite(losses)[:-1], False))
+            step = number * plan.steps + within + 1
+            raise DivergenceError(f"training diverged by step {step}; lower {setting}")
+        yield latents(state), float(losses.mean())
 
-    def model(start: Arrays, *data: Any) -> None:
-        numpyro_model(problem.model, *data, authors_gradient=authors_gradient)  # type: ignore[misc]
 
-    svi = SVI(model, point_mass, optimiser, NegativeLogJoint())
+@lru_cache(maxsize=8)
+def _compiled(
+    model: Model, optimiser: optax.GradientTransformation, devices: Devices, authors_gradient: bool
+) -> tuple[Callable[..., Any], ...]:
+    """Kept, so that further chains and restarts compile nothing."""
+
+    def joint(start: Arrays, *data: Any) -> None:
+        numpyro_model(model, *data, authors_gradient=authors_gradient)  # type: ignore[misc]
+
+    svi = SVI(joint, point_mass, optimiser, NegativeLogJoint())
 
     def latents(state: Any) -> Arrays:
         return {site_of(name): value for name, value in svi.optim.get_params(state).items()}
@@ -81,17 +100,8 @@ def map_epochs(
         values = jnp.concatenate([array.ravel() for array in latents(state).values()])
         return state, (losses, jnp.abs(values).max())
 
-    features, observed, start = devices.replicated((problem.features, problem.observed, start))
-    state = jax.jit(
-        lambda *arguments: svi.init(jax.random.key(0), *arguments).optim_state,
-        out_shardings=next(iter(start.values())).sharding,
-    )(start, features)
-    del start
-    for number, plan in enumerate(plans):
-        state, (losses, largest) = run(state, features, observed, devices.replicated(plan))
-        losses = np.asarray(losses, np.float64)
-        if not (np.isfinite(losses).all() and float(largest) < LARGEST_VALUE):
-            within = np.argmin(np.append(np.isfinite(losses)[:-1], False))
-            step = number * plan.steps + within + 1
-            raise DivergenceError(f"training diverged by step {step}; lower {setting}")
-        yield latents(state), float(losses.mean())
+    @partial(jax.jit, out_shardings=devices.everywhere)
+    def init(start: Arrays, features: Arrays) -> Any:
+        return svi.init(jax.random.key(0), start, features).optim_state
+
+    return init, run, latents

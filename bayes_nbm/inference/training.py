@@ -1,5 +1,6 @@
 """How a MAP fit is trained, and the defaults that follow from the model and the data."""
 
+from functools import lru_cache
 from typing import Any, Literal, Self
 
 import optax
@@ -81,21 +82,28 @@ class Training(Settings):
         assert self.learning_rate is not None and self.epochs is not None
         if self.optimiser == "sgd":
             # The loss is α_R times the paper's error, and each batch stands for all the data.
-            return optax.sgd(self.learning_rate / problem.model.noise.precision / steps)
-        return adam(problem, self.learning_rate, self.epochs * steps)
+            return sgd(self.learning_rate / problem.model.noise.precision / steps)
+        paces = tuple((name, latent.pace) for name, latent in problem.latents.items())
+        return adam(self.learning_rate, self.epochs * steps, paces)
 
     def to_config(self) -> dict[str, Any]:
         named = self.optimiser is None or isinstance(self.optimiser, str)
         return super().to_config() | {"optimiser": self.optimiser if named else "optax"}
 
 
-def adam(problem: Problem, rate: float, total_steps: int) -> optax.GradientTransformation:
+# Equal settings give the same optimiser, by which its compiled epoch is found again.
+sgd = lru_cache(optax.sgd)
+
+
+@lru_cache
+def adam(
+    rate: float, total_steps: int, paces: tuple[tuple[str, float], ...]
+) -> optax.GradientTransformation:
     """Adam, with a rate that falls linearly to zero over the second half."""
-    half = max(total_steps // 2, 1)
-    paces = {name: latent.pace for name, latent in problem.latents.items()}
+    half, pace = max(total_steps // 2, 1), dict(paces)
     schedule = optax.linear_schedule(rate, 0.0, half, transition_begin=half)
     return optax.chain(
         # One flat vector compiles to a few kernels instead of a few for each latent.
         optax.flatten(optax.adam(schedule, b1=0.8, b2=0.99)),
-        optax.stateless(lambda moves, _: {k: paces[site_of(k)] * v for k, v in moves.items()}),
+        optax.stateless(lambda moves, _: {k: pace[site_of(k)] * v for k, v in moves.items()}),
     )

@@ -1,3 +1,4 @@
+import jax
 import numpy as np
 import optax
 import pandas as pd
@@ -46,6 +47,16 @@ def test_where_the_default_sgd_overshoots_adam_takes_over():
     assert [f.report["training"]["optimiser"] for f in (chosen, forced)] == ["adam", "sgd"]
     ours, theirs = (min(p["validation_rmse"] for p in f.report["curve"]) for f in (chosen, forced))
     assert ours < theirs - 0.002
+
+
+@pytest.mark.parametrize("optimiser", ["sgd", "adam"])
+def test_a_second_fit_compiles_nothing(optimiser, caplog):
+    settings = {"optimiser": optimiser, "epochs": 1, "validation": 0}
+    first = nbm.fit("pnbm", RATINGS, **settings)
+    with jax.log_compiles():
+        second = nbm.fit("pnbm", RATINGS, **settings)
+    assert "Compiling" not in caplog.text
+    np.testing.assert_array_equal(*(fit.draws["pair/ones.gamma"] for fit in (first, second)))
 
 
 def test_a_gain_counts_only_beyond_its_standard_error():
