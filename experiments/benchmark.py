@@ -45,6 +45,7 @@ ENTRIES: list[Entry] = [
     ("myFM", "SVD++, 30 sweeps", "myfm", SVD_PLUS | {"iterations": 30}),
     ("myFM", "SVD++, 200 sweeps", "myfm", SVD_PLUS | {"iterations": 200}),
 ]
+SHORT = [entry for entry in ENTRIES if entry[1] not in ("gp-nbm, sampled", "SVD++, 200 sweeps")]
 
 
 def peers(study: Study) -> None:
@@ -68,9 +69,12 @@ def peers(study: Study) -> None:
         files, output = (folder / "train.csv", folder / "test.csv"), folder / "predictions.npy"
         for ratings, path in zip((train, test), files, strict=True):
             nbm.write_table(ratings.to_frame(), path)
-        for library, setting, function, options in ENTRIES:
-            cost = measure("experiments.contestants", function, json.dumps(options), *files, output)
-            record(library, setting, np.load(output), cost)
+        # In rounds, so that a slow spell of the machine does not fall on one library.
+        for entries in [ENTRIES] if study.quick else [SHORT, ENTRIES, SHORT]:
+            for library, setting, function, options in entries:
+                arguments = function, json.dumps(options), *files, output
+                cost = measure("experiments.contestants", *arguments)
+                record(library, setting, np.load(output), cost)
         for setting, flags in (
             ("gp-nbm", []),
             ("gp-nbm, fast", ["--fast"]),
@@ -83,7 +87,9 @@ def peers(study: Study) -> None:
                 predict = measure("bayes_nbm", "predict", *asked, cache=cache)
                 predictions = pd.read_csv(table)["prediction"]
                 record("bayes-nbm commands", f"{setting}, {run}", predictions, fit, predict)
-    table = pd.DataFrame(rows)
+    runs = pd.DataFrame(rows).groupby(["library", "setting"], sort=False)
+    spread = runs["seconds"].agg(runs="size", least_seconds="min", most_seconds="max")
+    table = runs.median().join(spread).reset_index()
     table["myfm_ratio"] = table.query("library == 'myFM'")["seconds"].max() / table["seconds"]
     study.save_figure("benchmark", plot(study.save("benchmark", table), name))
 
