@@ -109,9 +109,12 @@ def closed_form(study: Study) -> None:
 
 
 def calibration(study: Study) -> None:
+    """Simulation-based calibration, at the default step and at a finer one."""
     rows = [
-        {"quantity": name, "replicates": len(ranks), "p_value": checks.uniformity(ranks)}
-        for name, ranks in checks.calibration_ranks(5 if study.quick else 100).items()
+        {"step": step.get("step_size", "default"), "quantity": name, "replicates": len(ranks)}
+        | {"p_value": checks.uniformity(ranks)}
+        for step in ({}, checks.SBC_FINE_STEP)
+        for name, ranks in checks.calibration_ranks(5 if study.quick else 400, **step).items()
     ]
     study.save("sampling_sbc", rows)
 

@@ -27,6 +27,7 @@ LINEAR = Model(
     mean=LearnedMean(own=0.5, shared=0),
 )
 SBC_DRAWS = 9
+SBC_FINE_STEP = {"step_size": 0.025, "burn_in": 120, "thin": 48}
 
 
 def sparse_ratings(n_users: int, n_items: int, most: int) -> Ratings:
@@ -102,13 +103,13 @@ def simulated(problem: Problem, random: np.random.Generator) -> tuple[Problem, A
     return replace(problem, evidence=replace(problem.evidence, centre=0, unit=1, raw=raw)), truth
 
 
-def calibration_ranks(replicates: int) -> dict[str, np.ndarray]:
+def calibration_ranks(replicates: int, **settings: Any) -> dict[str, np.ndarray]:
     """The rank of the truth among SGLD's draws, which is uniform if they are right."""
     model = nbm.presets.gp_nbm(rank=2, audience_rank=2, block=6, whole_users=True)
     design, random = Problem.of(model, sparse_ratings(48, 8, 6)), np.random.default_rng(0)
     sampler = SGLD(
         chains=1, draws=SBC_DRAWS, burn_in=40, thin=16, temperature=1, start="prior", batch_size=12
-    )
+    ).replace(**settings)
     ranks: dict[str, list[int]] = {}
     for seed in range(replicates):
         problem, truth = simulated(design, random)

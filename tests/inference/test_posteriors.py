@@ -54,5 +54,5 @@ def test_sgld_agrees_with_nuts_under_the_tanh_likelihood():
 
 @pytest.mark.slow
 def test_simulation_based_calibration():
-    for ranks in checks.calibration_ranks(100).values():
+    for ranks in checks.calibration_ranks(100, **checks.SBC_FINE_STEP).values():
         assert checks.uniformity(ranks) > 0.002
