@@ -44,11 +44,13 @@ def test_a_precision_that_the_data_cannot_see_keeps_its_prior():
 
 @pytest.mark.slow
 def test_sgld_agrees_with_nuts_under_the_tanh_likelihood():
-    train, test = nbm.split(nbm.synthetic_ratings(100, 10, 600), test_size=0.1, seed=0)
-    exact = nbm.sample("tanh-mpnbm", train, sampler="nuts", draws=500, burn_in=200)
-    other = nbm.sample("tanh-mpnbm", train, temperature=1, draws=300, thin=8, burn_in=100)
+    train, test = nbm.split(nbm.synthetic_ratings(100, 30, 600), test_size=0.1, seed=0)
+    exact = nbm.sample("tanh-mpnbm", train, sampler="nuts", draws=1000, burn_in=300)
+    # With six ratings a user, the default step's bias would exceed the Monte Carlo error.
+    fine = {"step_size": 0.01, "draws": 300, "thin": 24, "burn_in": 400}
+    other = nbm.sample("tanh-mpnbm", train, temperature=1, **fine)
     found = checks.agreement(exact, other, test, train)
-    assert found["mean_rms_z"] < 1.6
+    assert found["nuts_r_hat"] < 1.02 and found["mean_rms_z"] < 1.6
     assert found["sd_ratio"] == pytest.approx(1, abs=0.1)
 
 
