@@ -61,8 +61,9 @@ def test_scaled_batches_average_to_the_whole_density(name):
 
         return jax.lax.map(density, epoch.windows).mean()
 
-    for size, steps in (10, 11), ("largest", 1):
+    for size, steps in (10, 11), (1000, 1), ("largest", 1):
         epoch = problem.epoch(np.random.default_rng(0), batch_size=size)
         assert epoch.steps == steps
         densities.append(float(mean_density(epoch, problem.features, problem.observed)))
     assert densities[0] == pytest.approx(densities[1], rel=1e-5)
+    assert densities[0] == pytest.approx(densities[2], rel=1e-5)
