@@ -50,7 +50,8 @@ def fit(
             )
     side = None if items is None else read_items(items)
     evidence = Evidence.exact(ratings, side)
-    settings, *fallbacks = Training(**training).attempts(model, len(ratings))
+    attempts = Training(**training).attempts(model, len(ratings))
+    settings = attempts[0]
     model = presets.hurried(model) if settings.fast else model
     random, on = generator(seed), Devices.of(devices)
     share, epochs = settings.validation or 0, settings.epochs or 0
@@ -65,7 +66,7 @@ def fit(
         if validation := Validation.hold_out(evidence, share, random):
             problem = Problem.given(model, validation.evidence)
             settings, best = validation.choose(
-                problem, [settings, *fallbacks], lambda attempt: steps(attempt, "Validating")
+                problem, attempts, lambda attempt: steps(attempt, "Validating")
             )
             epochs, calibration = best.epoch, best.calibration
             report |= {"best_epoch": epochs, "curve": best.curve}

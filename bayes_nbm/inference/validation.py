@@ -33,6 +33,11 @@ class Best(NamedTuple):
     def errors(self) -> list[float]:
         return [point["validation_rmse"] for point in self.curve]
 
+    @property
+    def began_badly(self) -> bool:
+        """Whether the first epoch raised the error."""
+        return len(self.curve) > 1 and self.errors[1] > self.errors[0]
+
 
 @dataclass(frozen=True, eq=False)
 class Validation:
@@ -53,7 +58,7 @@ class Validation:
     def choose(
         self, problem: Problem, attempts: Sequence[Training], train: Callable[[Training], Trail]
     ) -> tuple[Training, Best]:
-        """The best attempt. One is made only if the last diverged or began by getting worse."""
+        """The best of `attempts`. The next is tried only after one diverges or begins badly."""
         found: list[tuple[Training, Best]] = []
         for settings in attempts:
             try:
@@ -63,14 +68,15 @@ class Validation:
                     raise
                 continue
             found.append((settings, best))
-            if best.errors[0] >= best.errors[:2][-1]:
+            if not best.began_badly:
                 break
         return min(found, key=lambda attempt: min(attempt[1].errors))
 
     def stop_early(self, problem: Problem, trail: Trail, patience: int) -> Best:
         """The epoch of the lowest error, once `patience` epochs have brought no clear gain."""
         held, lowest, histories = self.held, np.inf, None
-        gained, to_beat, features = 0, None, jax.device_put(problem.features)
+        gained, to_beat = 0, None
+        features = jax.device_put(problem.features)  # once, and not for each epoch's tables
         curve: list[dict[str, Any]] = []
         for epoch, (values, loss) in enumerate(trail):
             values = {name: np.array(value) for name, value in values.items()}

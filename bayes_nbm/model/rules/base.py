@@ -64,7 +64,7 @@ class Conditional(NamedTuple):
 
 class Rule(Part):
     indices: ClassVar[frozenset[str]] = frozenset()  # the names of its integer features
-    usual_steps: ClassVar[int]  # in an epoch, unless memory needs more
+    usual_steps: ClassVar[int]  # in an epoch, unless the data need more
 
     def check(self, model: Model) -> None:
         """Raise ValueError if the rule cannot work with the model's other parts."""
@@ -76,7 +76,7 @@ class Rule(Part):
         return {}
 
     def fewest_steps(self, counts: np.ndarray, features: Arrays) -> int:
-        """The steps that an epoch needs to fit in memory, for users with these counts."""
+        """The steps of an epoch at this rule's largest batch, for users with these counts."""
         raise NotImplementedError
 
     def epoch(
