@@ -13,6 +13,7 @@ _HOMES = {
     "inference.export": "to_arviz",
     "inference.map": "fit",
     "inference.sampling": "sample",
+    "inference.updating": "update",
     "model": "Layer Model Problem constraints presets",
     "model.density": "numpyro_model",
     "model.config": "read_config",

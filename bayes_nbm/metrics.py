@@ -6,6 +6,9 @@ import numpy as np
 import pandas as pd
 
 from bayes_nbm.data import Ratings
+from bayes_nbm.model.predictive import Predictive, Stars
+
+THRESHOLDS = 40  # at which a continuous scale is scored
 
 
 def rmse(ratings: Any, predictions: Any) -> float:
@@ -36,9 +39,26 @@ def rating_scores(ratings: Any, predicted: pd.DataFrame) -> dict[str, float]:
         "mae": mae(truth, predicted["prediction"]),
         "log_density": float(log_density.mean()),
         "coverage": float(covered(truth, predicted).mean()),
+        "below": float(np.mean(truth < predicted["lower"].to_numpy())),
+        "above": float(np.mean(truth > predicted["upper"].to_numpy())),
         "ratings": len(truth),
         "unknown_users": int((~predicted["known_user"]).sum()),
         "unknown_items": int((~predicted["known_item"]).sum()),
+    }
+
+
+def probability_scores(
+    ratings: np.ndarray, predictive: Predictive, scale: tuple[float, float]
+) -> dict[str, float]:
+    """The mean log probability, which on a continuous scale is a density, and the ranked
+    probability score: (P(r > t) − [r > t])², averaged over the thresholds t between values."""
+    discrete = isinstance(predictive, Stars)
+    values = predictive.values if discrete else np.linspace(*scale, THRESHOLDS + 1)  # type: ignore[attr-defined]
+    thresholds = (values[1:] + values[:-1]) / 2
+    errors = [np.mean((predictive.above(t) - (ratings > t)) ** 2) for t in thresholds]
+    return {
+        "log_probability": float(predictive.log_density(ratings).mean()),
+        "ranked_probability_score": float(np.mean(errors)),
     }
 
 

@@ -58,3 +58,9 @@ def at(problem, *points):
     """The recommender whose draws are these values of the latents."""
     draws = {name: np.stack([values[name] for values in points]) for name in points[0]}
     return nbm.Recommender.of(problem, draws, {})
+
+
+def without_habits(fitted):
+    """The same model, predicting by its rule and likelihood alone."""
+    features = {key: array for key, array in fitted.features.items() if "habits" not in key}
+    return replace(fitted, features=type(fitted.features)(features))

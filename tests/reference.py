@@ -81,7 +81,8 @@ class Process:
 
         def vectors(name):
             basis = layers[name].basis
-            own = basis.own * v[f"item/{name}.own"]
+            growth = np.exp(basis.own_slope * (f["item/popularity"] - 1))
+            own = basis.own * growth[:, None] * v[f"item/{name}.own"]
             return own + basis.shared * descriptors @ v[f"{name}.shared"]
 
         def regression(name):
@@ -90,13 +91,13 @@ class Process:
         mean, p, q = model.mean, vectors("taste"), vectors("taste-near")
         self.offset = mean.own * v["item/mean.own"] + mean.shared * regression("mean.shared")
         self.implicit = (
-            mean.implicit_own * v["item/implicit.own"]
-            + mean.implicit_shared * regression("implicit.shared")
+            mean.implicit_shared * regression("implicit.shared")
             + mean.implicit_taste * p @ v["implicit.taste"]
+            + mean.implicit_near * q @ v["implicit.near"]
         )
         self.loadings, self.centre = f[audience.loadings_key], f[audience.mean_profile_key]
         popularity, (year, dated) = f["item/popularity"], f["item/year"].T
-        log_noise = v["noise.slope"] * popularity + 0.15 * v["item/noise.own"]
+        log_noise = v["noise.slope"] * popularity + model.noise.item_spread * v["item/noise.own"]
         self.noise = np.exp(log_noise - v["noise.log_precision"]) / model.noise.precision
         e, tags = f[audience.key] @ f[audience.key].T, f["item/tags32"] @ f["item/tags32"].T
         alike = np.exp(-((popularity[:, None] - popularity) ** 2) / 4)
@@ -107,11 +108,14 @@ class Process:
             "popularity": alike,
             "niche": alike * np.exp(2 * (e - 1)),
             "taste": p @ p.T,
-            "taste-near": np.exp(-((q[:, None] - q) ** 2).sum(-1) / 2),
+            "taste-near": 1 / (1 + ((q[:, None] - q) ** 2).sum(-1)),
             "tags": np.exp(2 * (tags - 1)),
             "year": np.outer(dated, dated) * np.exp(-abs(year[:, None] - year) / 10),
         }
         self.seconds = {"minute": 60, "session": 1200, "days": 172_800}
+        self.seconds["drift"] = f["rating-time.span"]
+        self.usual = {name: f[layers[name].constraint.usual_key] for name in self.seconds}
+        self.amplitude = np.exp(model.noise.amplitude_spread * v["item/noise.amplitude"])
         self.s = sum(self.phi[name] * matrices[name] for name in layers.keys() - self.seconds)
 
     def mean(self, i, rated):
@@ -124,8 +128,11 @@ class Process:
     def covariance(self, items, times):
         gaps = np.nan_to_num(abs(times[:, None] - times), nan=np.inf)
         np.fill_diagonal(gaps, 0)
-        timed = sum(self.phi[name] * np.exp(-gaps / tau) for name, tau in self.seconds.items())
-        s = self.s[np.ix_(items, items)] + timed
+        s, untimed = self.s[np.ix_(items, items)], np.outer(np.isnan(times), np.isnan(times))
+        for name, tau in self.seconds.items():
+            close = np.exp(-((gaps / tau) ** 2) / 2 if name == "drift" else -gaps / tau)
+            s = s + self.phi[name] * np.where(untimed & (gaps > 0), self.usual[name], close)
+        s *= np.outer(self.amplitude[items], self.amplitude[items])
         return s + np.diag(self.noise[items] + 1e-4 * np.diag(s))
 
     def condition(self, i, rated, y, times, when, degrees):

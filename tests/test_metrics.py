@@ -8,6 +8,7 @@ from sklearn.metrics import ndcg_score
 
 import bayes_nbm as nbm
 from bayes_nbm import metrics
+from bayes_nbm.model.predictive import Stars
 
 
 def liked(*pairs):
@@ -31,10 +32,19 @@ def test_rating_scores_by_hand():
             "mae": 1,
             "log_density": norm.logpdf([4, 2, 2], [3, 4, 2], [1, 0.5, 2]).mean(),
             "coverage": 2 / 3,
+            "below": 1 / 3,
+            "above": 0,
             "ratings": 3,
             "unknown_users": 2,
             "unknown_items": 1,
         }
+    )
+
+
+def test_probability_scores_by_hand():
+    law = Stars(np.array([2.1]), np.ones(1), np.array([1.0, 2, 3]), np.array([[0.2, 0.5, 0.3]]))
+    assert metrics.probability_scores(np.array([3.0]), law, (1, 3)) == pytest.approx(
+        {"log_probability": np.log(0.3), "ranked_probability_score": (0.2**2 + 0.7**2) / 2}
     )
 
 

@@ -3,6 +3,7 @@
 Never rewrite a fixture. For a new format, add its files with `python -m tests.test_saved_models`.
 """
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -23,7 +24,8 @@ PAIRS = pd.DataFrame({"user": [1, 1, 2, 1], "item": [4, 5, 4, 77], "time": 1.5e9
 
 @pytest.mark.parametrize("path", sorted(FIXTURES.glob("*.csv")), ids=lambda path: path.stem)
 def test_a_saved_model_predicts_as_it_did(path):
-    found, expected = nbm.load(path.with_suffix(".nbm")).predict(PAIRS, HISTORY), pd.read_csv(path)
+    fitted, expected = nbm.load(path.with_suffix(".nbm")), pd.read_csv(path)
+    found = fitted.predict(PAIRS, HISTORY, probabilities="p_1" in expected)
     pd.testing.assert_frame_equal(found, expected, atol=1e-4, check_dtype=False)
 
 
@@ -91,12 +93,16 @@ if __name__ == "__main__":
 
     ratings = examples.ratings()
     ratings, items = ratings.take(ratings.items < 12), examples.items()[:12]
+    jitter = np.random.default_rng(0).random(len(ratings)) * (ratings.values > 1)
     short = {"chains": 1, "draws": 3, "burn_in": 1, "thin": 1}
     private = {"epsilon": 10, "delta": 1e-5, "scale": (1, 5), "catalog": items["item"]}
     models = {name: nbm.fit(examples.model(name), ratings, items) for name in nbm.presets.PRESETS}
     models["candidates"] = nbm.fit(examples.model("mpnbm", candidates=4), ratings)
     models["sampled"] = nbm.sample(examples.model("gp-nbm"), ratings, **short)
     models["private"] = nbm.release("gp-nbm", ratings, **private)
+    clicks = ratings.choices()
+    models["private-clicks"] = nbm.release("gp-nbm", clicks, **private | {"scale": None})
+    models["continuous"] = nbm.fit("pnbm", replace(ratings, values=ratings.values - jitter))
     models["clicks"] = nbm.fit("gp-nbm", ratings.choices(), items)
     blocks = {"choice": {"regression": {"dense": 0, "block": 8}}}
     models["blocks"] = nbm.fit(nbm.read_config(blocks).model, ratings.choices())
@@ -107,4 +113,7 @@ if __name__ == "__main__":
             lists = fitted.recommend(HISTORY)[["item", "score"]]
             lists.to_csv(path.with_suffix(".lists"), index=False)
             if fitted.model.rated:
-                fitted.predict(PAIRS, HISTORY).to_csv(path.with_suffix(".csv"), index=False)
+                stars = fitted.habits.discrete
+                fitted.predict(PAIRS, HISTORY, probabilities=stars).to_csv(
+                    path.with_suffix(".csv"), index=False
+                )

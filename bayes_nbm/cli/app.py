@@ -22,6 +22,7 @@ from bayes_nbm.text import printable
 COMMANDS: list[Callable[..., None]] = [
     demo.demo,
     training.fit,
+    training.update,
     sampling.sample,
     serving.predict,
     serving.recommend,

@@ -174,7 +174,16 @@ def cv(
     )
     if as_json:
         return write_json(table)
-    scores = ["rmse", "mae", "log_density", "coverage", "ndcg", "recall", "precision"]
+    scores = [
+        "rmse",
+        "mae",
+        "log_density",
+        "log_probability",
+        "coverage",
+        "ndcg",
+        "recall",
+        "precision",
+    ]
     by_model = table.filter(["model", *scores, "popularity_ndcg", "knn_ndcg"]).groupby(
         "model", sort=False
     )

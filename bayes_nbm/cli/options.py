@@ -112,16 +112,9 @@ class Reading:
 
 
 @dataclass(frozen=True)
-class ModelChoice:
-    """Which model to fit, and the item data for its layers."""
+class ItemData:
+    """What is known of the items, and how to read it."""
 
-    model: Annotated[
-        str | None,
-        Option(metavar="PRESET", help="gp-nbm (the default), pnbm, mpnbm or tanh-mpnbm."),
-    ] = None
-    config: Annotated[
-        Path | None, Option(help="A TOML file with changes to a preset, or a model of your own.")
-    ] = None
     items: Annotated[
         str | None,
         Option(metavar="FILE", help="Titles, genres, text, years or embeddings of the items."),
@@ -135,6 +128,33 @@ class ModelChoice:
         str | None, Option(metavar="CHAR", help="What escapes a quote in the item data.")
     ] = None
 
+    def side_data(self) -> "Items | None":
+        return None if self.items is None else self.read_items(self.items)
+
+    def read_items(self, source: str) -> "Items":
+        from bayes_nbm.data import read_items
+
+        try:
+            roles = _roles(self.item_columns)
+            return read_items(
+                source, columns=roles, encoding=self.item_encoding, escape=self.item_escape
+            )
+        except InputError as error:
+            message = re.sub("--(?=columns|encoding|escape)", "--item-", str(error))
+            raise InputError(message) from None
+
+
+@dataclass(frozen=True)
+class ModelChoice(ItemData):
+    """Which model to fit, and the item data for its layers."""
+
+    model: Annotated[
+        str | None,
+        Option(metavar="PRESET", help="gp-nbm (the default), pnbm, mpnbm or tanh-mpnbm."),
+    ] = None
+    config: Annotated[
+        Path | None, Option(help="A TOML file with changes to a preset, or a model of your own.")
+    ] = None
     no_choice: Annotated[
         bool, Option("--no-choice", help="Model ratings only, and not what users choose.")
     ] = False
@@ -166,21 +186,6 @@ class ModelChoice:
             Training(**{key: value for key, value in config.training.items() if key != "devices"})
         return config._replace(training=config.training | {"fast": True}) if fast else config
 
-    def side_data(self) -> "Items | None":
-        return None if self.items is None else self.read_items(self.items)
-
-    def read_items(self, source: str) -> "Items":
-        from bayes_nbm.data import read_items
-
-        try:
-            roles = _roles(self.item_columns)
-            return read_items(
-                source, columns=roles, encoding=self.item_encoding, escape=self.item_escape
-            )
-        except InputError as error:
-            message = re.sub("--(?=columns|encoding|escape)", "--item-", str(error))
-            raise InputError(message) from None
-
 
 def training_data(
     source: str,
@@ -189,10 +194,7 @@ def training_data(
     choice: ModelChoice,
 ) -> tuple["Ratings", "Items | None"]:
     """The ratings and item data of a command that trains without privacy."""
-    ratings = reading.ratings(source, scale=scale)
-    if (items := choice.side_data()) is not None:
-        items.require_matching(ratings.item_ids)
-    return ratings, items
+    return reading.ratings(source, scale=scale), choice.side_data()
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:

@@ -42,12 +42,19 @@ def release(
     output: ModelOutput,
     epsilon: Annotated[float, Option(metavar="E", help="ε, for one user with all their ratings.")],
     delta: Annotated[float, Option(metavar="D", help="δ, well below 1 / users.")],
-    scale: Annotated[tuple[float, float], Option(metavar="LO HI", help="The rating scale.")],
+    scale: Annotated[
+        tuple[float, float] | None,
+        Option(metavar="LO HI", help="The rating scale; none for clicks."),
+    ] = None,
     catalog: Annotated[str, Option(metavar="FILE", help="The public list of all items.")],
     choice: ModelChoice,
     mechanism: Annotated[
         str, Option(metavar="NAME", help=f"{MECHANISMS}, whose ε is only nominal.")
     ] = "private-map",
+    lists: Annotated[
+        float | None,
+        Option(metavar="X", help="From 0, all for ratings, to 1, for lists; else 0.5."),
+    ] = None,
     steps: Steps = None,
     sampling_rate: SamplingRate = None,
     clip: Clip = None,
@@ -67,6 +74,7 @@ def release(
 
         bayes-nbm release ratings.csv -o private.nbm --epsilon 3 --delta 1e-6 \\
             --scale 0.5 5 --catalog movies.csv
+        bayes-nbm release clicks.csv -o private.nbm --epsilon 3 --delta 1e-6 --catalog shop.csv
         bayes-nbm info private.nbm
     """
     from bayes_nbm.privacy.accounting import require_budget
@@ -80,7 +88,6 @@ def release(
     if config.training or config.sampling:
         notice("a release takes the model from the configuration, not its training or sampling")
     train = reading.ratings(ratings, scale=scale, private=True)
-    train.require_rated("release")
     from bayes_nbm.privacy.release import release
 
     released = release(
@@ -93,6 +100,7 @@ def release(
         mechanism=mechanism,
         seed=seed,
         **_given(steps=steps, sampling_rate=sampling_rate, clip=clip, temperature=temperature),
+        **_given(lists=lists),
     )
     save_model(released, output, as_json=as_json)
     notice(f"ε = {epsilon:g}, δ = {delta:g}; {released.report['privacy']['guarantee']}")
@@ -129,7 +137,6 @@ def audit(
     """
     check_output(roc, ratings, *choice.files)
     train, items = training_data(ratings, scale, reading, choice)
-    train.require_rated("audit")
     config = choice.configured()
     from bayes_nbm.privacy.attacks import audit
 

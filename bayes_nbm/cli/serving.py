@@ -69,6 +69,9 @@ def predict(
     history: History,
     history_scale: HistoryScale = None,
     level: Level = 0.9,
+    probabilities: Annotated[
+        bool, Option("--probabilities", help="Add the chance of each rating: p_1, p_2, and so on.")
+    ] = False,
     output: TableOutput = None,
     as_json: Json = False,
     reading: Reading,
@@ -82,12 +85,14 @@ def predict(
 
         bayes-nbm predict model.nbm test.csv --history train.csv -o predictions.csv
         bayes-nbm predict model.nbm pairs.csv --history ratings.csv --level 0.5 --json
+        bayes-nbm predict model.nbm pairs.csv --history ratings.csv --probabilities
     """
     check_output(output, model, pairs, history)
     asked = replace(reading, columns=pair_columns or reading.columns).pairs(pairs)
     fitted = opened(model)
     given = reading.history(fitted, history, history_scale)
-    write_rows(fitted.predict(asked, given, level=level), output, as_json=as_json)
+    table = fitted.predict(asked, given, level=level, probabilities=probabilities)
+    write_rows(table, output, as_json=as_json)
 
 
 def recommend(
@@ -216,7 +221,7 @@ def explain(
     listed = ", ".join(f"{name} {p:.2%}" for name, p in chances.items() if p is not None)
     print(printable(f"{explained.title or explained.item} for user {explained.user}: {listed}"))
     parts = {"Score for being chosen": explained.choice}
-    parts |= {"Rating, before clipping": explained} if fitted.model.rated else {}
+    parts |= {"Rating": explained} if fitted.model.rated else {}
     for heading, part in parts.items():
         if part is not None:
             print(f"\n{heading}: {part.prediction:.4f}\n")

@@ -3,13 +3,15 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
 from bayes_nbm.cli.cluster import Cluster
 from bayes_nbm.cli.options import (
     Fast,
+    ItemData,
     Json,
     ModelChoice,
+    ModelFile,
     ModelOutput,
     RatingsSource,
     Reading,
@@ -52,6 +54,37 @@ def fit(
     fitted = fit(config.model, train, items, seed=seed, **config.training)
     if cluster.writes:
         save_model(fitted, output, as_json=as_json)
+
+
+def update(
+    model: ModelFile,
+    ratings: Annotated[
+        str | None, Argument(metavar="[RATINGS]", help="All the ratings, old and new.")
+    ] = None,
+    *,
+    output: ModelOutput,
+    data: ItemData,
+    scale: Scale = None,
+    seed: Seed = 0,
+    as_json: Json = False,
+    reading: Reading,
+) -> None:
+    """Bring a fitted model up to date, with new ratings, users and items.
+
+    Without ratings, the items of --items are added with no training. The output may be MODEL.
+
+    Examples:
+
+        bayes-nbm update model.nbm ratings.csv -o model.nbm
+        bayes-nbm update model.nbm -o model.nbm --items new-movies.csv
+    """
+    check_output(output, ratings, data.items)
+    from bayes_nbm.inference.updating import update
+    from bayes_nbm.recommender.recommender import load
+
+    fitted = load(model)
+    given = None if ratings is None else reading.ratings(ratings, scale=scale)
+    save_model(update(fitted, given, data.side_data(), seed=seed), output, as_json=as_json)
 
 
 def tune(

@@ -33,6 +33,8 @@ def cross_validate(
     their history, and the other half is predicted.
     """
     model, ratings = presets.resolve(model), read_ratings(ratings)
+    if n is None and model.rated and ratings.kind == "ratings":
+        model = model.replace(choice=None)  # No list is scored.
     side = None if items is None else read_items(items)
     rows: list[dict[str, Any]] = []
     splits = tracked(folds(ratings, k=k, seed=seed, by=by), "Cross-validating", progress, k)

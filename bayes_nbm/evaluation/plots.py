@@ -10,11 +10,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from bayes_nbm import metrics
 from bayes_nbm.data import read_ratings
 from bayes_nbm.errors import InputError
 from bayes_nbm.evaluation.scoring import coverage_by_quartile
 from bayes_nbm.files import StrPath, replacing
+from bayes_nbm.model.predictive import Stars, nearest
 from bayes_nbm.progress import without_notices
 from bayes_nbm.recommender.explanation import Explanation
 from bayes_nbm.recommender.history_reading import read_history
@@ -25,7 +25,7 @@ from bayes_nbm.text import printable
 
 BLUE, ORANGE, GREY = "#2b6cb0", "#dd6b20", "#718096"
 FORMATS = (".png", ".svg", ".pdf")
-LEVELS = (0.25, 0.5, 0.75, 0.9, 0.975)
+TAILS = (0.005, 0.025, 0.05, 0.1, 0.25)
 LONGEST_LABEL = 48
 MOST_BARS = 100
 
@@ -49,24 +49,35 @@ def learning_curve(fitted: Recommender) -> Figure:
 
 
 def calibration(fitted: Recommender, test: Any, history: Any) -> Figure:
-    """Predictions against ratings, intervals against their level, and coverage by quartile."""
+    """Predictions against ratings, each value's share, each tail, and coverage by quartile."""
     test, history = read_ratings(test), read_history(fitted, history)
     quartiles = coverage_by_quartile(fitted, test, history)
     with without_notices():
-        predicted = [fitted.predict(test, history, level=level) for level in LEVELS]
-    figure, (means, levels, groups) = _figure(f"Calibration of {fitted.model.name}", 3)
+        law = fitted.predictive(test, history)
+    figure, (means, shares, levels, groups) = _figure(f"Calibration of {fitted.model.name}", 4)
 
-    expected = predicted[0]["prediction"].to_numpy()
+    expected = np.clip(law.mean, *fitted.scale)
     tenths = np.array_split(np.argsort(expected), min(10, len(test)))
     points = np.array([(expected[rows].mean(), test.values[rows].mean()) for rows in tenths])
     means.plot(*points.T, "o-", color=BLUE)
     means.axline((expected.mean(),) * 2, slope=1, color=GREY, linestyle=":")
     means.set(xlabel="prediction, by tenths", ylabel="mean rating")
 
-    inside = [metrics.covered(test.values, one).mean() for one in predicted]
-    levels.plot(LEVELS, inside, "o-", color=BLUE)
+    values = law.values if isinstance(law, Stars) else np.linspace(*fitted.scale, 11)
+    higher = [law.above(middle).mean() for middle in (values[1:] + values[:-1]) / 2]
+    seen = np.bincount(nearest(values, test.values), minlength=len(values)) / len(test)
+    shares.bar(values, seen, 0.8 * np.diff(values).min(), color=BLUE, label="observed")
+    shares.plot(values, -np.diff([1, *higher, 0]), "o", color=ORANGE, label="predicted")
+    shares.set(xlabel="rating", ylabel="share of the ratings")
+    shares.legend(frameon=False)
+
+    below = [np.mean(test.values < np.clip(law.bound(tail), *fitted.scale)) for tail in TAILS]
+    above = [np.mean(test.values > np.clip(law.bound(1 - tail), *fitted.scale)) for tail in TAILS]
+    levels.plot(TAILS, below, "o-", color=BLUE, label="below the interval")
+    levels.plot(TAILS, above, "o-", color=ORANGE, label="above it")
     levels.axline((0, 0), slope=1, color=GREY, linestyle=":")
-    levels.set(xlabel="level of the interval", ylabel="ratings inside", xlim=(0, 1), ylim=(0, 1))
+    levels.set(xlabel="probability of each tail", ylabel="ratings in it")
+    levels.legend(frameon=False)
 
     for (by, part), colour in zip(quartiles.groupby("by"), (BLUE, ORANGE), strict=True):
         groups.plot(part["quartile"], part["coverage"], "o-", color=colour, label=by)
@@ -74,7 +85,7 @@ def calibration(fitted: Recommender, test: Any, history: Any) -> Figure:
     groups.set(xlabel="quartile, from fewest ratings", ylabel="ratings inside the 90% interval")
     groups.set(xticks=[1, 2, 3, 4], ylim=(min(0.8, quartiles["coverage"].min() - 0.01), 1))
     groups.legend(frameon=False)
-    for axis in levels.xaxis, levels.yaxis, groups.yaxis:
+    for axis in shares.yaxis, levels.xaxis, levels.yaxis, groups.yaxis:
         axis.set_major_formatter(PercentFormatter(1))
     return figure
 
@@ -111,7 +122,7 @@ def explanation(explained: Explanation) -> Figure:
         "by layer": (list(layers["layer"]), layers["contribution"].to_numpy()),
     }
     if abs(explained.link) > 1e-3 * np.abs(layers["contribution"]).sum() > 0:
-        steps["by layer"] = [*layers["layer"], "tanh"], [*layers["contribution"], explained.link]
+        steps["by layer"] = [*layers["layer"], "link"], [*layers["contribution"], explained.link]
     title = (
         f"{_label(explained.title or explained.item)} for user {_label(explained.user)}: "
         f"from a baseline of {explained.baseline:.2f} to {explained.prediction:.2f}"

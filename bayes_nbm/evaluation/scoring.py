@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_nbm import metrics
-from bayes_nbm.data import Ratings, read_ratings
+from bayes_nbm.data import Ratings, read_pairs, read_ratings
 from bayes_nbm.errors import InputError
 from bayes_nbm.evaluation.baselines import item_knn, item_mean, most_popular, offsets
 from bayes_nbm.model.batches import time_origins
@@ -33,7 +33,7 @@ def evaluate(
     by: Order | None = None,
     baselines: bool = True,
 ) -> dict[str, float]:
-    """RMSE, MAE, log density, the coverage of intervals at `level`, and counts of unknowns.
+    """Errors, scores of the probabilities, coverage at `level`, and counts of unknowns.
 
     test, history: ratings that the model has not seen, and the same users' others.
     n: also score each user's top `n`, ranked `by` that order. Without ratings, that is all.
@@ -48,7 +48,10 @@ def evaluate(
         )
     scores, rated = {}, fitted.model.rated and test.kind == "ratings"
     if rated:
-        scores = metrics.rating_scores(test.values, fitted.predict(test, history, level=level))
+        found, known = fitted.predicted(read_pairs(test), history)
+        table = pd.DataFrame(found.columns(fitted.scale, level) | known)
+        scores = metrics.rating_scores(test.values, table)
+        scores |= metrics.probability_scores(test.values, found.rating, fitted.scale)
         if n is None:
             return scores
     if relevant is None and test.kind == "ratings":
@@ -63,10 +66,11 @@ def evaluate(
         lists = fitted.recommend(history, user=hits.user_ids.labels, n=n, by=by, seed=0)
     scores |= metrics.ranking_scores(lists, hits, n)
     scores["catalogue_coverage"] = lists["item"].nunique() / len(fitted.item_ids)
-    for name, listing in {"popularity": most_popular, "knn": item_knn}.items():
-        if baselines and len(history):
-            found = metrics.ranking_scores(listing(history.choices(), hits.user_ids, n), hits, n)
-            scores |= {f"{name}_{measure}": value for measure, value in found.items()}
+    if baselines and len(history):
+        chosen = history.choices()
+        for name, listing in {"popularity": most_popular, "knn": item_knn}.items():
+            theirs = metrics.ranking_scores(listing(chosen, hits.user_ids, n), hits, n)
+            scores |= {f"{name}_{measure}": value for measure, value in theirs.items()}
     return scores | {"ranked_users": hits.n_users}
 
 

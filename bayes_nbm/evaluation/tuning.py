@@ -106,7 +106,7 @@ def usual_space(
     """Ranges around the present values of the settings that matter most."""
     model = model.adapted(Evidence.exact(ratings, items))
     keywords = {name: value for name, value in training.items() if name in Training.model_fields}
-    usual = Training(**keywords).attempts(model, len(ratings))[0]
+    usual = Training(**keywords).completed(model, len(ratings))
     ranges = model.rule.tuning(model)
     if not model.rated:
         ranges = {"precision": (5.0, 2000.0), "per_choice": (0.1, 10.0), "user_power": (0.1, 1.0)}

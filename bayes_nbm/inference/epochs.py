@@ -17,6 +17,7 @@ from numpyro.infer.util import log_density
 
 from bayes_nbm.errors import DivergenceError
 from bayes_nbm.inference.devices import Devices
+from bayes_nbm.inference.padding import padded_epoch, padded_items, padded_observations
 from bayes_nbm.model import Model, Problem
 from bayes_nbm.model.batches import Epoch, Observations
 from bayes_nbm.model.compilation import compiled
@@ -53,6 +54,7 @@ def map_epochs(
     problem: Problem,
     start: Values,
     optimiser: optax.GradientTransformation,
+    numbers: dict[str, Any],
     plans: Iterator[Epoch],
     *,
     devices: Devices,
@@ -60,20 +62,27 @@ def map_epochs(
 ) -> Iterator[tuple[Values, float]]:
     """Yield the latents and the mean loss after each of the `plans`.
 
-    The next epoch overwrites the arrays. A divergence is blamed on `setting`.
+    `numbers` are set in the optimiser's state. The next epoch overwrites the arrays. A
+    divergence is blamed on `setting`.
     """
     init, run, latents = _compiled(model, optimiser, devices)
-    features, observed, start = devices.replicated((problem.features, problem.observed, start))
-    state = init(start, features)
-    del start
+    shapes, given = {k: a.shape for k, a in start.items()}, padded_items(problem.features, start)
+    (features, start), observed = devices.replicated((given, padded_observations(problem.observed)))
+    state = init(start, features, jax.tree.map(np.float32, numbers))
+    del start, given
     for number, plan in enumerate(plans):
-        state, (losses, largest) = run(state, features, observed, devices.replicated(plan))
-        losses = np.asarray(losses, np.float64)
+        padded = devices.replicated((padded_epoch(plan, len(devices)), np.int32(plan.steps)))
+        state, (losses, largest) = run(state, features, observed, *padded)
+        losses = np.asarray(losses, np.float64)[: plan.steps]
         if not (np.isfinite(losses).all() and float(largest) < LARGEST_VALUE):
             within = np.argmin(np.append(np.isfinite(losses)[:-1], False))
             step = number * plan.steps + within + 1
             raise DivergenceError(f"training diverged by step {step}; lower {setting}")
-        yield latents(state), float(losses.mean())
+        values = {
+            name: value if value.shape == shapes[name] else np.array(value)[: shapes[name][0]]
+            for name, value in latents(state).items()
+        }
+        yield values, float(losses.mean())
 
 
 @lru_cache(maxsize=4)
@@ -90,19 +99,21 @@ def _compiled(
     def latents(state: Any) -> Values:
         return {site_of(name): value for name, value in svi.optim.get_params(state).items()}
 
-    @partial(compiled, donate_argnums=0)
-    def run(state: Any, features: Tables, observed: Observations, plan: Epoch) -> Any:
-        def step(state: Any, windows: Array) -> tuple[Any, Array]:
-            data = features, plan.batch(observed, devices.divided(windows)), plan.steps
+    @partial(compiled, donate_argnums=0, outermost=True)
+    def run(state: Any, features: Tables, observed: Observations, plan: Epoch, steps: Array) -> Any:
+        def step(number: Array, carried: tuple[Any, jax.Array]) -> tuple[Any, Array]:
+            (state, losses), windows = carried, devices.divided(plan.windows[number])
+            data = features, plan.batch(observed, windows), steps
             new, loss = svi.update(SVIState(state, None, jax.random.key(0)), latents(state), *data)
-            return new.optim_state, loss
+            return new.optim_state, losses.at[number].set(loss)
 
-        state, losses = jax.lax.scan(step, state, plan.windows)
+        state, losses = jax.lax.fori_loop(0, steps, step, (state, jnp.zeros(plan.steps)))
         values = jnp.concatenate([array.ravel() for array in latents(state).values()])
         return state, (losses, jnp.abs(values).max())
 
-    @partial(compiled, out_shardings=devices.everywhere)
-    def init(start: Values, features: Tables) -> Any:
-        return svi.init(jax.random.key(0), start, features).optim_state
+    @partial(compiled, out_shardings=devices.everywhere, outermost=True)
+    def init(start: Values, features: Tables, numbers: dict[str, Any]) -> Any:
+        state = svi.init(jax.random.key(0), start, features).optim_state
+        return optax.tree.set(state, **numbers) if numbers else state
 
     return init, run, latents

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from numbers import Real
 from typing import Any
@@ -69,21 +70,36 @@ def fit(
         ratings.require_rated("validation")
         own, validation = Validation(evidence, read_ratings(validation)), 0
     model = model.adapted(evidence)
-    if not model.rated:  # Its mode has a closed form, so nothing is trained or validated.
-        validation, training = 0, training | {"epochs": 0, "restarts": 1, "gradient": None}
-    attempts = Training(validation=validation, **training).attempts(model, len(ratings))
-    settings = attempts[0]
-    model.rule.with_gradient(settings.gradient)
+    settings = Training(validation=validation, **training).completed(model, len(ratings))
     model = model.mapped(lambda part: part.lean()) if settings.fast else model
-    require_feasible(model, evidence)  # of all the ratings, not of a part
+    options: dict[str, Any] = {"own": own, "callback": callback, "progress": progress}
     random, on = generator(seed), Devices.of(devices)
+    fitted = train(model, evidence, settings, random, on, start=start, **options)
+    return replace(fitted, report=fitted.report | {"seed": int(seed)})
+
+
+def train(
+    model: Model,
+    evidence: Evidence,
+    settings: Training,
+    random: np.random.Generator,
+    devices: Devices,
+    *,
+    start: Recommender | None = None,
+    own: Validation | None = None,
+    callback: Callable[[dict[str, Any], Recommender], Any] | None = None,
+    progress: bool | None = None,
+) -> Recommender:
+    """`fit`, once the model is adapted to the evidence and the settings are complete."""
+    model.rule.with_gradient(settings.gradient)
+    require_feasible(model, evidence)  # of all the ratings, not of a part
     share, epochs = settings.validation or 0, settings.epochs or 0
-    report: dict[str, Any] = {"method": "map", "seed": int(seed)}
+    report: dict[str, Any] = {"method": "map"}
     fits, calibration = [], 1.0
 
-    def steps(settings: Training, label: str) -> Trail:
-        trail = itertools.islice(descend(problem, settings, random, on, start), epochs + 1)
-        return tracked(trail, label, progress, epochs + 1)
+    def steps(label: str, draw: int = -1) -> Trail:
+        trail = descend(problem, settings, random, devices, start, draw)
+        return tracked(itertools.islice(trail, epochs + 1), label, progress, epochs + 1)
 
     def follow(point: dict[str, Any], values: Values) -> None:
         if callback is not None:
@@ -93,25 +109,26 @@ def fit(
     with single_threaded_blas():
         if judge := own or Validation.hold_out(evidence, share, random):
             problem = Problem.given(model, judge.evidence)
-            settings, best = judge.choose(
-                problem, attempts, lambda attempt: steps(attempt, "Validating"), follow
-            )
+            best = judge.stop_early(problem, steps("Validating"), settings.patience or 1, follow)
             epochs, calibration = best.epoch, best.calibration
             report |= {"best_epoch": epochs, "curve": best.curve}
             fits = [best.values] if share < REFIT_SHARE and problem.latents else []
         if not fits:
             problem = Problem.given(model, evidence)
-        while len(fits) < (settings.restarts or 1):
-            curve = []
-            for epoch, (values, loss) in enumerate(steps(settings, "Fitting")):
-                curve.append({"epoch": epoch, "loss": loss})
-                follow(curve[-1], values)
-            fits.append(jax.device_get(values))
-            report.setdefault("curve", curve[1:])
+        with ThreadPoolExecutor(1) as beside:
+            while len(fits) < (settings.restarts or 1):
+                curve = []
+                for epoch, (values, loss) in enumerate(steps("Fitting", -1 - len(fits))):
+                    curve.append({"epoch": epoch, "loss": loss})
+                    follow(curve[-1], values)
+                    if epoch == 1 and not fits:  # Compiled epochs leave the interpreter idle.
+                        beside.submit(lambda: problem.chooser)
+                fits.append(jax.device_get(values))
+                report.setdefault("curve", curve[1:])
 
     draws = {name: np.stack([values[name] for values in fits]) for name in fits[0]}
     report["training"] = settings.to_config()
-    report |= {"n_ratings": len(ratings), "n_users": ratings.n_users}
+    report |= {"n_ratings": len(evidence.ratings), "n_users": evidence.ratings.n_users}
     return replace(Recommender.of(problem, draws, report), calibration=calibration)
 
 
@@ -121,13 +138,15 @@ def descend(
     random: np.random.Generator,
     devices: Devices,
     earlier: Recommender | None = None,
+    draw: int = -1,
 ) -> Iterator[tuple[Values, float | None]]:
     """The latents at the start and after each epoch, with the loss for each rating.
 
     The next epoch overwrites the arrays, so copy any that must last.
     """
     start = problem.start(random)
-    start = start if earlier is None else start_from(earlier, problem, start)
+    if earlier is not None:
+        start = start_from(earlier, problem, start, draw % earlier.n_draws)
     yield start, None
     if not (start and settings.epochs):
         return
@@ -142,7 +161,7 @@ def descend(
         problem.model.replace(rule=rule),
         problem,
         start,
-        settings.transformation(problem, first.steps),
+        *settings.transformation(problem, first.steps),
         itertools.chain([first], (plan() for _ in range(settings.epochs - 1))),
         devices=devices,
         setting=f"learning_rate (now {settings.learning_rate:g})" if named else "the step size",

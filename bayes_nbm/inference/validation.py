@@ -1,6 +1,6 @@
 """Early stopping on a part of the training data."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -8,15 +8,13 @@ import jax
 import numpy as np
 
 from bayes_nbm.data import Ratings
-from bayes_nbm.errors import DivergenceError
-from bayes_nbm.inference.training import Training
 from bayes_nbm.metrics import rmse
 from bayes_nbm.model import Problem
 from bayes_nbm.model.evidence import Evidence, rows_of
 from bayes_nbm.model.tables import Values
 from bayes_nbm.recommender.histories import Histories
 from bayes_nbm.recommender.posterior import Posterior
-from bayes_nbm.recommender.prediction import prediction
+from bayes_nbm.recommender.prediction import estimate
 
 FEWEST_RATINGS = 20
 
@@ -29,15 +27,6 @@ class Best(NamedTuple):
     values: Values
     calibration: float  # the factor that makes the variances fit the held-out errors
     curve: list[dict[str, Any]]
-
-    @property
-    def errors(self) -> list[float]:
-        return [point["validation_rmse"] for point in self.curve]
-
-    @property
-    def began_badly(self) -> bool:
-        """Whether the first epoch raised the error."""
-        return len(self.curve) > 1 and self.errors[1] > self.errors[0]
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,27 +45,6 @@ class Validation:
         held[random.choice(len(ratings), count, replace=False)] = True
         return cls(evidence.of_ratings(rows_of(ratings, ~held)), rows_of(ratings, held))
 
-    def choose(
-        self,
-        problem: Problem,
-        attempts: Sequence[Training],
-        train: Callable[[Training], Trail],
-        follow: Follower,
-    ) -> tuple[Training, Best]:
-        """The best of `attempts`. The next is tried only after one diverges or begins badly."""
-        found: list[tuple[Training, Best]] = []
-        for settings in attempts:
-            try:
-                best = self.stop_early(problem, train(settings), settings.patience, follow)
-            except DivergenceError:
-                if not found and settings is attempts[-1]:
-                    raise
-                continue
-            found.append((settings, best))
-            if not best.began_badly:
-                break
-        return min(found, key=lambda attempt: min(attempt[1].errors))
-
     def stop_early(self, problem: Problem, trail: Trail, patience: int, follow: Follower) -> Best:
         """The epoch of the lowest error, once `patience` epochs have brought no clear gain."""
         held, lowest, histories = self.held, np.inf, None
@@ -89,7 +57,7 @@ class Validation:
             histories = histories or Histories.of(posterior, self.evidence.ratings, held.user_ids)
             posterior = replace(posterior, features=features)
             items = posterior.rows(held.item_ids)[held.items]
-            result = prediction(posterior, histories, held.users, items, held.times).rating
+            result = estimate(posterior, histories, held.users, items, held.times).rating
             expected = np.clip(result.mean, *posterior.scale)
             error = rmse(held.values, expected)
             curve.append({"epoch": epoch, "loss": loss, "validation_rmse": error})

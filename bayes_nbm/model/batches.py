@@ -16,6 +16,9 @@ from bayes_nbm.data import Ratings
 from bayes_nbm.model.evidence import user_matrix
 from bayes_nbm.model.tables import Array
 
+# A missing time becomes a distinct multiple of this many seconds: far from every other time.
+NEVER = 1e12
+
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)

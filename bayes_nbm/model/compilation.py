@@ -20,6 +20,8 @@ T = TypeVar("T")
 # Each compiled form takes megabytes and up to hundreds of memory maps, of which Linux allows a
 # process 65,530. Fits seldom meet their shapes again, but servers do.
 KEPT_MODELS, FIT_SHAPES, SERVED_SHAPES = 6, 4, 32
+# LLVM's further passes take a fifth of the compilation, and do not speed these kernels up.
+QUICK = {"xla_backend_optimization_level": 1}
 
 
 def compiled(
@@ -27,18 +29,22 @@ def compiled(
     *,
     static_argnums: int | tuple[int, ...] = (),
     keep: int = FIT_SHAPES,
+    float64: bool = False,
+    outermost: bool = False,
     **options: Any,
 ) -> Any:
-    """`jax.jit` in full float32, so that a GPU or `jax_enable_x64` changes no result.
+    """`jax.jit` in full float32 or `float64`, so that a GPU or `jax_enable_x64` changes no result.
 
     Code is kept for the last few models only, and for the last `keep` shapes of each.
+    A function that is `outermost`, never called within compiled code, compiles more quickly.
     """
     static, lock = np.atleast_1d(static_argnums).tolist(), threading.Lock()
 
     def specialised(signature: Hashable) -> Any:
         # JAX holds traces and code for as long as their function lives, so each gets its own.
         own = wraps(function)(lambda *args: function(*args))
-        return jax.jit(own, static_argnums=static, **options)
+        quick = QUICK if outermost and jax.default_backend() == "cpu" else None
+        return jax.jit(own, static_argnums=static, compiler_options=quick, **options)
 
     @lru_cache(KEPT_MODELS)
     def for_model(model: Hashable) -> Callable[[Hashable], Any]:
@@ -52,13 +58,13 @@ def compiled(
         )
         with lock:  # or two threads would each compile the same shape
             jitted = for_model(model)(tuple(keys))
-        with jax.enable_x64(False), jax.default_matmul_precision("highest"):
+        with jax.enable_x64(float64), jax.default_matmul_precision("highest"):
             return jitted(*args)
 
     return call
 
 
-served = partial(compiled, keep=SERVED_SHAPES)
+served = partial(compiled, keep=SERVED_SHAPES, outermost=True)
 
 
 def _shapes(arrays: Any) -> Hashable:

@@ -50,6 +50,7 @@ class Evidence:
     raw: Ratings | None = None  # with `items.ids` as its item ids; withheld in a private release
     transforms: dict[str, Any] = field(default_factory=dict)  # see `fitted`
     earlier: Tables = field(default_factory=Tables)  # of a model to start from, by these items
+    given: Tables = field(default_factory=Tables)  # features that need not be computed
     rows_in_use: dict[Any, Any] = field(default_factory=dict, init=False)  # by constraint
 
     @classmethod
@@ -112,9 +113,8 @@ class Evidence:
 
     def of_ratings(self, ratings: Ratings) -> Self:
         """The evidence of other ratings of the same items."""
-        return replace(
-            self.exact(ratings, self.items), earlier=self.earlier, transforms=self.transforms
-        )
+        other = self.exact(ratings, self.items)
+        return replace(other, earlier=self.earlier, transforms=self.transforms, given=self.given)
 
     def shrinkage(self) -> float:
         """The variance within items over that between them, by the method of moments."""
@@ -138,7 +138,7 @@ class Evidence:
 
     def features(self) -> Tables:
         extent = np.array(self.centred_range)
-        return Tables.of(
+        return self.given | Tables.of(
             count=self.counts, mean=self.means, popularity=self.popularity, centred_range=extent
         )
 

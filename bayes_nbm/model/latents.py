@@ -9,6 +9,8 @@ import numpy as np
 from bayes_nbm.model.settings import Part
 from bayes_nbm.model.tables import Array
 
+SHARED_PACE = 0.4
+
 
 class Prior(Part):
     """A family of distributions on the real line, closed under shifting and stretching."""
@@ -73,9 +75,14 @@ class Latent:
         return value
 
 
+def coefficients(rows: int, columns: int, jitter: float = 0.0) -> Latent:
+    """A matrix that all items share. Every rating bears on it, so it takes short steps."""
+    return Latent((rows, columns), jitter=jitter, pace=SHARED_PACE)
+
+
 def log_scale(start: float, deviation: float = 1.0) -> Latent:
-    """The logarithm of a positive number. Every rating bears on it, so it takes short steps."""
-    return Latent((), mean=float(np.log(start)), deviation=deviation, pace=0.4)
+    """The logarithm of a positive number, which takes short steps too."""
+    return Latent((), mean=float(np.log(start)), deviation=deviation, pace=SHARED_PACE)
 
 
 Latents = dict[str, Latent]

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from bayes_nbm.errors import InputError
 from bayes_nbm.model.constraints import Constraint, Ones
-from bayes_nbm.model.latents import Latent, Latents, Normal, Prior, log_scale
+from bayes_nbm.model.latents import Latent, Latents, Normal, Prior, coefficients, log_scale
 from bayes_nbm.model.settings import Part, Releasable
 from bayes_nbm.model.tables import ITEM, PAIR, SHARED, Array, Tables
 
@@ -137,13 +137,15 @@ class LowRank(Learned):
     """Γ = P Pᵀ with P = own · P̃ + shared · F Ã.
 
     P̃ and Ã are standard normal and F holds the items' descriptors, so an item with few ratings
-    borrows its vector from items like it.
+    borrows its vector from items like it. `own` is that of an item of popularity l = 1, and grows
+    by exp(own_slope · (l − 1)): few ratings would only fit their own noise.
     """
 
     kind = "low-rank"
     rank: int = Field(32, ge=1, le=1024)
     own: float = Field(0.03, ge=0)
     shared: float = Field(0.04, ge=0)
+    own_slope: float = 0.0
 
     def lean(self) -> Self:
         return self.replace(rank=max(self.rank // 2, 1))
@@ -160,10 +162,11 @@ class LowRank(Learned):
         own = self._with_precision(name, own_key(name), shape=(n_items, self.rank), jitter=0.3)
         if not (self.shared and n_descriptors):
             return own
-        return own | {SHARED.key(name, "shared"): Latent((n_descriptors, self.rank), jitter=0.3)}
+        return own | {SHARED.key(name, "shared"): coefficients(n_descriptors, self.rank, 0.3)}
 
     def tables(self, name: str, values: Tables) -> Tables:
-        vectors = self.own * values[own_key(name)]
+        own = self.own * jnp.exp(self.own_slope * (values.popularity - 1))
+        vectors = own[..., None] * values[own_key(name)]
         if self.shared and values.descriptors.shape[-1]:
             vectors += self.shared * values.descriptors @ values[SHARED.key(name, "shared")]
         return Tables({vectors_key(name): vectors})
@@ -177,12 +180,16 @@ class LowRank(Learned):
 
 
 class Radial(LowRank):
-    """Γ_ij = exp(−‖p_i − p_j‖² / 2): items are learned points, and tastes vary smoothly there."""
+    """Γ_ij = exp(−‖p_i − p_j‖² / 2): items are learned points, and tastes vary smoothly there.
+
+    decay: "slow" is 1 / (1 + ‖p_i − p_j‖²) instead, so that far items still say a little.
+    """
 
     kind = "radial"
     rank: int = Field(16, ge=1, le=1024)
     own: float = Field(0.15, ge=0)
     shared: float = Field(0.15, ge=0)
+    decay: Literal["gaussian", "slow"] = "gaussian"
 
     def tables(self, name: str, values: Tables) -> Tables:
         points = super().tables(name, values)[vectors_key(name)]
@@ -190,11 +197,12 @@ class Radial(LowRank):
         return Tables({vectors_key(name): jnp.concatenate([points, half_square], -1)})
 
     def between(self, name: str, a: Tables, b: Tables) -> Array | float:
-        # (p, −‖p‖²/2, 1)·(q, 1, −‖q‖²/2) gives the whole exponent in one matrix product.
+        # (p, −‖p‖²/2, 1)·(q, 1, −‖q‖²/2) gives −‖p − q‖²/2 in one matrix product.
         p, q = a[vectors_key(name)], b[vectors_key(name)]
         left = jnp.concatenate([p, jnp.ones_like(p[..., :1])], -1)
         right = jnp.concatenate([q[..., :-1], jnp.ones_like(q[..., :1]), q[..., -1:]], -1)
-        return jnp.exp(left @ right.mT)
+        exponent = left @ right.mT
+        return jnp.exp(exponent) if self.decay == "gaussian" else 1 / (1 - 2 * exponent)
 
 
 class Layer(Releasable):

@@ -1,38 +1,40 @@
 """How ratings scatter around the rule's estimate: how widely, and in what shape."""
 
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.scipy.special import gammaln
 from pydantic import Field
-from scipy import special
 
 from bayes_nbm.model.latents import Latent, Latents, log_scale
+from bayes_nbm.model.predictive import Predictive, StudentPredictive
 from bayes_nbm.model.settings import Part, Releasable
 from bayes_nbm.model.tables import ITEM, SHARED, Array, Tables
 
 LOG_PRECISION, SLOPE = SHARED.key("noise", "log_precision"), SHARED.key("noise", "slope")
-OWN_NOISE = ITEM.key("noise", "own")
+OWN_NOISE, OWN_AMPLITUDE = ITEM.key("noise", "own"), ITEM.key("noise", "amplitude")
 
 
 class Noise(Releasable):
     """log D_i = s₀ + s₁ l_i + item_spread · ñ_i, with l the item's popularity.
 
     Each spread is the deviation of a prior; at zero its term is fixed, and D = 1/α_R.
+    Under the interpolation rule, log a_i = amplitude_spread · ã_i says how far tastes move item i.
     """
 
     precision: float = Field(1.25, gt=0)  # α_R, on standardised ratings
     precision_spread: float = Field(0.0, ge=0)  # of s₀ around −log α_R
     popularity_spread: float = Field(0.0, ge=0)  # of s₁
     item_spread: float = Field(0.0, ge=0)
+    amplitude_spread: float = Field(0.0, ge=0)
 
     def latents(self, features: Tables) -> Latents:
         spreads = {LOG_PRECISION: self.precision_spread, SLOPE: self.popularity_spread}
         latents = {key: log_scale(1.0, spread) for key, spread in spreads.items() if spread}
-        return latents | ({OWN_NOISE: Latent(features.count.shape)} if self.item_spread else {})
+        spreads = {OWN_NOISE: self.item_spread, OWN_AMPLITUDE: self.amplitude_spread}
+        return latents | {key: Latent(features.count.shape) for key in spreads if spreads[key]}
 
     def tables(self, values: Tables) -> Tables:
         log_factor = (
@@ -40,54 +42,10 @@ class Noise(Releasable):
             + self.item_spread * values.get(OWN_NOISE, 0.0)
             - values.get(LOG_PRECISION, 0.0)
         )
-        return Tables.of(noise=jnp.exp(log_factor) / self.precision)
-
-
-@dataclass(frozen=True)
-class Predictive:
-    """The distribution of each of some new ratings, unclipped: here, a normal one."""
-
-    mean: np.ndarray
-    deviation: np.ndarray
-
-    def quantile(self, probability: Any) -> np.ndarray:
-        """The rating below which this `probability` lies."""
-        return self.mean + self.deviation * special.ndtri(probability)
-
-    def above(self, rating: Any) -> np.ndarray:
-        """The probability of a higher one."""
-        return special.ndtr((self.mean - rating) / self.deviation)
-
-    def log_density(self, ratings: Any) -> np.ndarray:
-        distance = ((ratings - self.mean) / self.deviation) ** 2
-        return -0.5 * (distance + np.log(2 * np.pi)) - np.log(self.deviation)
-
-    def sample(self, count: int, seed: int | None = None) -> np.ndarray:
-        """[count, ratings]. Each rating is drawn on its own."""
-        return self.quantile(np.random.default_rng(seed).random((count, len(self.mean))))
-
-
-@dataclass(frozen=True)
-class StudentPredictive(Predictive):
-    degrees: np.ndarray
-
-    @property
-    def scale(self) -> np.ndarray:
-        return self.deviation * np.sqrt(1 - 2 / self.degrees)
-
-    def quantile(self, probability: Any) -> np.ndarray:
-        if np.ndim(probability):
-            return self.mean + self.scale * special.stdtrit(self.degrees, probability)
-        distinct, rows = np.unique(self.degrees, return_inverse=True)  # the inverse is slow
-        return self.mean + self.scale * special.stdtrit(distinct, probability)[rows]
-
-    def above(self, rating: Any) -> np.ndarray:
-        return special.stdtr(self.degrees, (self.mean - rating) / self.scale)
-
-    def log_density(self, ratings: Any) -> np.ndarray:
-        from scipy.stats import t
-
-        return t.logpdf(ratings, self.degrees, self.mean, self.scale)
+        tables = Tables.of(noise=jnp.exp(log_factor) / self.precision)
+        if self.amplitude_spread:
+            tables |= Tables.of(amplitude=jnp.exp(self.amplitude_spread * values[OWN_AMPLITUDE]))
+        return tables
 
 
 class Likelihood(Part):

@@ -7,15 +7,16 @@ from pydantic import Field
 from bayes_nbm.model.batches import Batch
 from bayes_nbm.model.constraints import Audience
 from bayes_nbm.model.evidence import Evidence
-from bayes_nbm.model.latents import Latent, Latents
+from bayes_nbm.model.latents import Latent, Latents, coefficients
 from bayes_nbm.model.layers import own_key, vectors_key
 from bayes_nbm.model.settings import Part, Releasable
 from bayes_nbm.model.tables import ITEM, SHARED, Array, Tables
 
-# The latents b̃, β̃, W̃, Ũ and Ỹ of `LearnedMean`, and its W.
+# The latents b̃, β̃, W̃, Ũ, Ỹ and Ṽ of `LearnedMean`, and its W.
 OWN, REGRESSION = own_key("mean"), SHARED.key("mean", "shared")
 IMPLICIT_OWN, IMPLICIT_REGRESSION = own_key("implicit"), SHARED.key("implicit", "shared")
 IMPLICIT_TASTE, IMPLICIT = SHARED.key("implicit", "taste"), ITEM.key("implicit")
+IMPLICIT_NEAR = SHARED.key("implicit", "near")
 USUAL_SHRINKAGE = 10  # up to here, `LearnedMean.own` stands as it is
 
 
@@ -67,9 +68,10 @@ class ItemMean(Mean):
 
 class LearnedMean(Mean):
     """m_ui = own · b̃_i + shared · F_i β̃ + z_u · W_i,  with
-    W_i = implicit_own · W̃_i + implicit_shared · F_i Ũ + implicit_taste · P_i Ỹ.
+    W_i = implicit_own · W̃_i + implicit_shared · F_i Ũ + implicit_taste · P_i Ỹ
+        + implicit_near · Q_i Ṽ.
 
-    P is the low-rank basis of the layer named `taste`: what users rate foretells their tastes.
+    P and Q are the bases of the layers named `taste` and `near`: what users rate foretells tastes.
     z_u is the user's implicit profile (see `Audience`). It leaves out item i itself, so that a
     rating looks the same in training as when it is predicted. Tildes are standard normal.
     """
@@ -82,9 +84,22 @@ class LearnedMean(Mean):
     implicit_shared: float = Field(0.1, ge=0)
     taste: str | None = None
     implicit_taste: float = Field(0.5, ge=0)
+    near: str | None = None
+    implicit_near: float = Field(0.1, ge=0)
+
+    @property
+    def _tastes(self) -> list[tuple[str, str, float]]:
+        """Each layer that W reads, the key of its coefficients, and their scale."""
+        both = (
+            (self.taste, IMPLICIT_TASTE, self.implicit_taste),
+            (self.near, IMPLICIT_NEAR, self.implicit_near),
+        )
+        return [(layer, key, scale) for layer, key, scale in both if layer is not None]
 
     def features(self, evidence: Evidence, known: Tables) -> Tables:
-        implicit = {} if self.implicit is None else self.implicit.features(evidence, known)
+        implicit = Tables()
+        if self.implicit is not None and self.implicit.loadings_key not in known:
+            implicit = self.implicit.features(evidence, Tables())
         return super().features(evidence, known) | implicit
 
     def latents(self, features: Tables, of_layers: Latents) -> Latents:
@@ -95,16 +110,16 @@ class LearnedMean(Mean):
             # The extra coefficient is an intercept: busy users pull the plain average their way.
             latents[REGRESSION] = Latent((n_descriptors + 1,))
         if self.implicit is not None:
-            latents[IMPLICIT_OWN] = Latent((n_items, self.implicit.rank))
-            latents[IMPLICIT_REGRESSION] = Latent((n_descriptors + 1, self.implicit.rank))
-            if self.taste is not None:
-                rank = of_layers[own_key(self.taste)].shape[1]
-                latents[IMPLICIT_TASTE] = Latent((rank, self.implicit.rank))
+            if self.implicit_own:
+                latents[IMPLICIT_OWN] = Latent((n_items, self.implicit.rank))
+            latents[IMPLICIT_REGRESSION] = coefficients(n_descriptors + 1, self.implicit.rank)
+            for layer, key, _ in self._tastes:
+                latents[key] = coefficients(of_layers[own_key(layer)].shape[1], self.implicit.rank)
         return latents
 
     def tables(self, values: Tables) -> Tables:
-        def regression(coefficients: Array, slope: Array | float = 1.0) -> Array:
-            return slope * (values.descriptors @ coefficients[1:]) + 0.5 * coefficients[0]
+        def regression(betas: Array, slope: Array | float = 1.0) -> Array:
+            return slope * (values.descriptors @ betas[1:]) + 0.5 * betas[0]
 
         narrowing = jnp.maximum(values.get(Tables.shrinkage, 0.0) / USUAL_SHRINKAGE, 1) ** -0.5
         offset = narrowing * self.own * values[OWN]
@@ -114,11 +129,10 @@ class LearnedMean(Mean):
         precision = (narrowing * self.own) ** -2 + values.count / values.noise
         tables = Tables.of(offset=offset, offset_variance=1 / precision)
         if self.implicit is not None:
-            weights = self.implicit_own * values[IMPLICIT_OWN]
+            weights = self.implicit_own * values.get(IMPLICIT_OWN, 0.0)
             weights += self.implicit_shared * regression(values[IMPLICIT_REGRESSION])
-            if self.taste is not None:
-                vectors = values[vectors_key(self.taste)][..., : len(values[IMPLICIT_TASTE])]
-                weights += self.implicit_taste * vectors @ values[IMPLICIT_TASTE]
+            for layer, key, scale in self._tastes:
+                weights += scale * values[vectors_key(layer)][..., : len(values[key])] @ values[key]
             tables[IMPLICIT] = weights
         return tables
 

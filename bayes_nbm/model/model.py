@@ -36,12 +36,14 @@ class Model(Parts):
     mean: the baseline from which ratings deviate.
     descriptors: F. Where their data are given, these kernels' vectors predict each item's latents.
     cap_outliers: let a far rating count only as far as another of the same item confirms it.
+    habits: predict a probability for each value of the scale, by how each user uses it.
     choice: the second output, on which lists are ranked: a `Choice`, True, or False for none.
     """
 
     rule: Rule = Field(default_factory=WeightedMean)
     descriptors: tuple[Kernel, ...] = ()
     cap_outliers: bool = False
+    habits: bool = False
     choice: Annotated[Choice | None, SWITCH] = None
 
     @property
@@ -61,22 +63,24 @@ class Model(Parts):
         names = [layer.name for layer in self.layers]
         if len(set(names) - RESERVED) < len(names):
             raise ValueError(f"layers need distinct names other than {', '.join(sorted(RESERVED))}")
-        if self._lacks_taste(self.layers):
-            raise ValueError("mean.taste must be the name of a layer with a low-rank basis")
+        for setting in self._lacking_tastes(self.layers):
+            raise ValueError(f"mean.{setting} must be the name of a layer with a low-rank basis")
         if not (self.rated or self.choice):
             raise ValueError("a model needs an output: a rule for ratings, or a choice")
         self.rule.check(self)
         return self
 
-    def _lacks_taste(self, layers: tuple[Layer, ...]) -> bool:
+    def _lacking_tastes(self, layers: tuple[Layer, ...]) -> list[str]:
         tastes = [None, *(layer.name for layer in layers if isinstance(layer.basis, LowRank))]
-        return isinstance(self.mean, LearnedMean) and self.mean.taste not in tastes
+        settings = ("taste", "near") if isinstance(self.mean, LearnedMean) else ()
+        return [setting for setting in settings if getattr(self.mean, setting) not in tastes]
 
     def kept_beside(self, changes: Mapping[str, Any]) -> dict[str, Any]:
-        """Dropping the layer of tastes also drops the mean's use of it."""
+        """Dropping a layer of tastes also drops the mean's use of it."""
         fields = super().kept_beside(changes)
-        if "layers" in changes and self._lacks_taste(Parts(layers=changes["layers"]).layers):
-            fields["mean"] = self.mean.replace(taste=None)
+        if "layers" in changes:
+            lacking = self._lacking_tastes(Parts(layers=changes["layers"]).layers)
+            fields["mean"] = self.mean.replace(**dict.fromkeys(lacking))
         return fields
 
     def adapted(self, evidence: Evidence) -> Self:
@@ -86,17 +90,27 @@ class Model(Parts):
         if evidence.raw is not None and evidence.raw.kind != "ratings":
             if not choice:
                 evidence.raw.require_rated("a model without a choice output")
-            return type(self)(name=self.name, layers=(), rule=Unrated(), choice=choice)
-        layers = [layer for layer in self.layers if layer.constraint.available(evidence)]
+            return self.replace(choice=choice).choices_only()
+        layers = [layer for layer in self.layers if layer.constraint.usable(evidence)]
         for layer in self.layers:
             if layer not in layers and not layer.optional:
-                lacking = next(f for f in layer.constraint.factors if not f.available(evidence))
+                lacking = next(f for f in layer.constraint.factors if not f.usable(evidence))
                 source = "ratings" if lacking.reads is Source.RATINGS else "item data (--items)"
                 raise InputError(
                     f"layer {layer.name!r} needs {lacking.kind} data, which the {source} lack"
                 )
-        descriptors = [kernel for kernel in self.descriptors if kernel.available(evidence)]
+        descriptors = [kernel for kernel in self.descriptors if kernel.usable(evidence)]
         return self.replace(layers=layers, descriptors=descriptors, choice=choice)
+
+    def choices_only(self) -> Self:
+        return type(self)(name=self.name, layers=(), rule=Unrated(), choice=self.choice)
+
+    @property
+    def kernels(self) -> list[Kernel]:
+        """Every kernel that its layers, descriptors and choice output read."""
+        factors = [factor for layer in self.layers for factor in layer.constraint.factors]
+        factors += self.choice.side if self.choice else ()
+        return [k for k in (*factors, *self.descriptors) if isinstance(k, Kernel)]
 
     def features(self, evidence: Evidence) -> Tables:
         """Everything that is computed before inference, all of it item-side."""

@@ -25,9 +25,7 @@ def pnbm(**rule: Any) -> Model:
     # The thirty largest of noisy similarities are thirty arbitrary ones.
     weighted = WeightedMean(private={"neighbours": "all"}).replace(**rule)
     mean = ItemMean(shrinkage=5, adaptive=True, private={"shrinkage": 0})
-    return Model(
-        name="pnbm", layers=[layer], rule=weighted, mean=mean, cap_outliers=True, choice=Choice()
-    )
+    return Model(name="pnbm", layers=[layer], rule=weighted, mean=mean, **_in_every_preset())
 
 
 def mpnbm(**rule: Any) -> Model:
@@ -75,17 +73,19 @@ def gp_nbm(*, rank: int = 32, audience_rank: int = 128, **rule: Any) -> Model:
         return c.Audience(rank=audience_rank, sharpness=sharpness)
 
     text, tags = c.Text(rank=32, titles=False), c.Tags(rank=32)
-    taste = LowRank(rank=rank, private={"rank": "affordable", "own": 0.14, "shared": 0})
+    few = {"rank": "affordable", "own": 0.14, "shared": 0.08, "own_slope": 0}
+    taste = LowRank(rank=rank, own_slope=0.2, private=few)
+    near = Radial(rank=max(rank // 2, 1), own_slope=0.2, decay="slow")
     agreement = {"name": "agreement", "constraint": "ones", "basis": "offsets", "weight": 0.1}
     layers = [
         observed("user", c.Ones(), 0.1, weight=0.15),
         observed("audience", audience(), 0.02, **agreement),
-        observed("audience-near", audience(6), 0.06),
+        observed("audience-near", audience(6), 0.06, weight=0.1, constraint={"sharpness": None}),
         observed("popularity", c.Popularity(), 0.03, weight=0.05),
         observed("niche", c.Product(of=[c.Popularity(), audience(2)]), 0.03),
         # A learned φ on a learned basis would let the mode escape the basis's prior.
         Layer(name="taste", basis=taste),
-        Layer(name="taste-near", basis=Radial(rank=max(rank // 2, 1)), weight=0.13, private=False),
+        Layer(name="taste-near", basis=near, weight=0.13, private=False),
         observed(
             "tags", tags.replace(sharpness=2), 0.02, weight=0.04, constraint={"sharpness": None}
         ),
@@ -94,23 +94,36 @@ def gp_nbm(*, rank: int = 32, audience_rank: int = 128, **rule: Any) -> Model:
         observed("minute", c.RatingTime(seconds=60), 0.03),
         observed("session", c.RatingTime(seconds=1200), 0.03),
         observed("days", c.RatingTime(seconds=172_800), 0.03),
+        observed("drift", c.RatingTime(seconds="span", smooth=True), 0.2),
     ]
-    spreads: dict[str, Any] = {"precision_spread": 1, "popularity_spread": 0.3, "item_spread": 0.15}
+    spreads: dict[str, Any] = {"precision_spread": 1, "popularity_spread": 0.3, "item_spread": 0.17}
+    spreads |= {"amplitude_spread": 0.1}
     return Model(
         name="gp-nbm",
         layers=layers,
-        rule=Interpolation(**rule),
+        rule=Interpolation(block=64, private={"block": 128}).replace(**rule),
         likelihood=StudentT(),
         mean=LearnedMean(
-            implicit=audience(), taste="taste", adaptive=True, private={"kind": "item-mean"}
+            implicit=audience(),
+            implicit_own=0,
+            implicit_shared=0.05,
+            taste="taste",
+            implicit_taste=0.45,
+            near="taste-near",
+            implicit_near=0.09,
+            adaptive=True,
+            private={"kind": "item-mean"},
         ),
         noise=Noise(
             precision=2.2, **spreads, private={"precision": 1.5} | dict.fromkeys(spreads, 0)
         ),
         descriptors=[audience(), c.Popularity(), tags, text, c.Year()],
-        cap_outliers=True,
-        choice=Choice(),
+        **_in_every_preset(),
     )
+
+
+def _in_every_preset() -> dict[str, Any]:
+    return {"cap_outliers": True, "habits": True, "choice": Choice()}
 
 
 PRESETS: dict[str, Callable[..., Model]] = {

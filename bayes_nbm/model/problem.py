@@ -17,6 +17,7 @@ from bayes_nbm.model.choice.chooser import Chooser
 from bayes_nbm.model.choice.regression import Design
 from bayes_nbm.model.compilation import compiled
 from bayes_nbm.model.evidence import Evidence
+from bayes_nbm.model.habits import Habits
 from bayes_nbm.model.latents import Latents
 from bayes_nbm.model.limits import require_feasible
 from bayes_nbm.model.model import Model
@@ -52,6 +53,7 @@ class Problem:
     model: Model
     evidence: Evidence
     features: Tables
+    given_chooser: Chooser | None = None  # where the evidence withholds what it is fitted to
 
     @classmethod
     def of(cls, model: Model | str, ratings: Any, items: Any = None) -> Self:
@@ -62,10 +64,15 @@ class Problem:
     def given(cls, model: Model, evidence: Evidence) -> Self:
         model = model.adapted(evidence)
         require_feasible(model, evidence)
-        if model.cap_outliers and evidence.raw is not None:
-            capped = outliers.capped(evidence.raw)
-            evidence = evidence if capped is evidence.raw else evidence.of_ratings(capped)
-        return cls(model, evidence, model.features(evidence))
+        given, habits = evidence.raw, None
+        if model.cap_outliers and given is not None:
+            capped = outliers.capped(given)
+            evidence = evidence if capped is given else evidence.of_ratings(capped)
+        if model.habits and given is not None:
+            habits = Habits.fit(given, evidence.ratings.values, evidence.n_items)
+        return cls(
+            model, evidence, model.features(evidence) | (habits.features() if habits else {})
+        )
 
     @cached_property
     def latents(self) -> Latents:
@@ -80,7 +87,9 @@ class Problem:
     def chooser(self) -> Chooser | None:
         """The choice output at its mode. It shares no latent with the ratings."""
         choice = self.model.choice
-        return None if choice is None else choice.fit(self.evidence.ratings, self.features)
+        if choice is None or self.given_chooser is not None:
+            return self.given_chooser
+        return choice.fit(self.evidence.ratings, self.features)
 
     def choice_arguments(self, *, observed: bool = True) -> tuple[Tables, Design]:
         """As `arguments`, for the regression of the choice output. Its arrays are dense."""

@@ -57,6 +57,7 @@ class Tables(dict[str, Array]):
     popularity = Column(ITEM)  # l_i
     descriptors = Column(ITEM)  # F_i
     noise = Column(ITEM)  # D_i
+    amplitude = Column(ITEM)  # a_i, where S_ij is scaled by a_i a_j
     spread = Column(ITEM)  # the variance of its ratings, relative to that of all
     offset = Column(ITEM)  # b_i
     offset_variance = Column(ITEM)
@@ -66,6 +67,7 @@ class Tables(dict[str, Array]):
     left = Column(PAIR)  # the two items of a pair
     right = Column(PAIR)
     similarity = Column(PAIR)  # s_ij
+    background = Column(SHARED)  # s_ij of items that are not each other's candidates
     centred_range = Column(SHARED)
     history_range = Column(SHARED)  # to which a history's ratings are clipped
     shrinkage = Column(SHARED)  # how many ratings an item needs for its own mean to count half

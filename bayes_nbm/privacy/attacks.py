@@ -1,7 +1,7 @@
 """Attacks on a training set-up, to measure how much it reveals of who took part."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,10 @@ from bayes_nbm.inference.sampling import sample
 from bayes_nbm.model import Model, presets
 from bayes_nbm.privacy.accounting import require_delta
 from bayes_nbm.privacy.bounds import epsilon_lower_bound
-from bayes_nbm.privacy.release import release
+from bayes_nbm.privacy.canaries import canary_scores
+from bayes_nbm.privacy.mechanisms import Mechanism
+from bayes_nbm.privacy.probing import Probed
+from bayes_nbm.privacy.release import planned, train
 from bayes_nbm.progress import without_notices
 from bayes_nbm.recommender.recommender import Recommender
 
@@ -74,7 +77,7 @@ def audit(
     ratings: Any,
     items: Any = None,
     *,
-    method: str | Trainer = "map",
+    method: str | Mechanism | Trainer = "map",
     delta: float = 1e-5,
     scale: Scale | None = None,
     targets: int = 1000,
@@ -83,7 +86,7 @@ def audit(
     **settings: Any,
 ) -> Audit:
     """Train on the ratings with real `targets` and made-up `canaries` each in by a fair coin, and
-    guess the coins from the model's predictions. The result is not private.
+    guess the coins from the model's predictions and arrays. The result is not private.
 
     `method` is "map", "posterior" (one plain draw), a mechanism of `release`, or a function of
     (model, ratings, items). Other keywords, such as `epsilon` or `temperature`, go to it.
@@ -92,41 +95,45 @@ def audit(
     if not (4 <= targets <= MOST_TARGETS and 4 <= canaries <= MOST_TARGETS):
         raise InputError(f"targets and canaries must each number 4 to {MOST_TARGETS:,}")
     model, random = presets.resolve(model), generator(seed)
-    train = _trainer(method, delta, random, settings)
     ratings = read_ratings(ratings, scale=scale).without_times()
-    if ratings.n_users < FEWEST_USERS or ratings.scale[0] == ratings.scale[1]:
+    rated = ratings.kind == "ratings"
+    if ratings.n_users < FEWEST_USERS or (rated and ratings.scale[0] == ratings.scale[1]):
         raise InputError(f"an audit needs {FEWEST_USERS} users or more, and ratings that differ")
     everyone, n_real = _with_canaries(ratings, canaries), ratings.n_users
     side = Items(everyone.item_ids) if items is None else read_items(items)
+    side.require_matching(ratings.item_ids)
     side = side.reindex(everyone.item_ids)
-    suspects = random.permutation(n_real)[: min(targets, n_real // 2)]
-    attacked = np.append(suspects, n_real + np.arange(canaries))
-    members = random.random(len(attacked)) < 0.5
-    is_target = np.isin(everyone.users, attacked)
-    theirs = everyone.take(is_target)
-    # A canary shows in its items' baselines, and its other rating would only add noise to them.
-    history = everyone.take(is_target & (everyone.users < n_real))
+    suspects = random.permutation(n_real)[: min(targets, n_real // 2) * rated]
+    members, planted = random.random(len(suspects)) < 0.5, random.random(canaries) < 0.5
+    trainer = _Trainer(method, delta, random, settings, planted)
 
-    def predictions(included: np.ndarray) -> tuple[np.ndarray, Recommender]:
-        rows = ~is_target | np.isin(everyone.users, included)
-        fitted = train(model, everyone.take(rows), side)
-        # Each of a real user's ratings is predicted from their others.
-        with without_notices():
-            return fitted.predict_draws(theirs, history).mean(axis=0), fitted
+    def trained(included: np.ndarray) -> Recommender:
+        others = (everyone.users < n_real) & ~np.isin(everyone.users, suspects)
+        return trainer(model, everyone.take(others | np.isin(everyone.users, included)), side)
 
     # A model without any target shows how well each would be predicted anyway.
-    usual, _ = predictions(attacked[:0])
-    found, fitted = predictions(attacked[members])
-    users, truth = everyone.users[is_target], theirs.values
-    gains = (truth - usual) ** 2 - (truth - found) ** 2
-    leanings = (truth - np.mean(ratings.scale)) * found
-    scores = np.bincount(users, np.where(users < n_real, gains, leanings))[attacked]
-    scores /= np.sqrt(np.maximum(everyone.user_counts[attacked], 1))
-    kinds = np.where(attacked < n_real, "membership", "canary")
-    table = pd.DataFrame({"attack": kinds, "member": members, "score": scores})
+    usual = trained(suspects[:0]) if rated else None
+    fitted = trained(np.append(suspects[members], n_real + np.flatnonzero(planted)))
+    scores = canary_scores(fitted, everyone.item_ids.text[ratings.n_items :])
+    tables = [pd.DataFrame({"attack": k, "member": planted, "score": x}) for k, x in scores.items()]
+    if usual is not None:
+        theirs = everyone.take(np.isin(everyone.users, suspects))
+        gains = _gains(usual, fitted, theirs)[
+            theirs.user_ids.codes(everyone.user_ids.text[suspects])
+        ]
+        tables.insert(0, pd.DataFrame({"attack": "membership", "member": members, "score": gains}))
+    table = pd.concat(tables + trainer.answers, ignore_index=True)
     if (table.groupby("attack")["member"].nunique() < 2).any():
         raise InputError("all the coins of an attack fell alike; use more targets or another seed")
     return Audit(table, delta, fitted.report.get("privacy"))
+
+
+def _gains(usual: Recommender, fitted: Recommender, theirs: Ratings) -> np.ndarray:
+    """How much better `fitted` predicts each user's ratings, each from their others."""
+    with without_notices():
+        before, after = (m.predict_draws(theirs, theirs).mean(axis=0) for m in (usual, fitted))
+    gains = (theirs.values - before) ** 2 - (theirs.values - after) ** 2
+    return np.append(np.bincount(theirs.users, gains) / np.sqrt(theirs.user_counts), 0)
 
 
 def _with_canaries(ratings: Ratings, count: int) -> Ratings:
@@ -143,27 +150,39 @@ def _with_canaries(ratings: Ratings, count: int) -> Ratings:
         np.append(ratings.values, np.tile(ratings.scale, count)),
         fresh(ratings.user_ids, count),
         fresh(ratings.item_ids, 2 * count),
+        kind=ratings.kind,
     )
-    return replace(planted, scale=ratings.scale, scale_declared=True)
+    return replace(planted, scale=ratings.scale, scale_declared=ratings.kind == "ratings")
 
 
-def _trainer(
-    method: str | Trainer, delta: float, random: np.random.Generator, settings: dict[str, Any]
-) -> Trainer:
-    if method not in ("map", "posterior") and isinstance(method, str) and "epsilon" not in settings:
-        raise InputError("the method must be map, posterior or, with an epsilon, a mechanism")
+@dataclass(eq=False)
+class _Trainer:
+    method: str | Mechanism | Trainer
+    delta: float
+    random: np.random.Generator
+    settings: dict[str, Any]
+    coins: np.ndarray
+    answers: list[pd.DataFrame] = field(default_factory=list)  # attacks on the latest release's
 
-    def train(model: Model, ratings: Ratings, items: Items) -> Recommender:
+    def __call__(self, model: Model, ratings: Ratings, items: Items) -> Recommender:
+        method, settings = self.method, dict(self.settings)
         if callable(method):
             return method(model, ratings, items, **settings)
         if method in ("map", "posterior"):
-            model, seed = model.replace(choice=None), int(random.integers(2**32))
+            settings["seed"] = int(self.random.integers(2**32))
             if method == "map":
-                return fit(model, ratings, items, seed=seed, **settings)
+                return fit(model, ratings, items, **settings)
             one_draw: dict[str, Any] = {"chains": 1, "draws": 1, "temperature": 1.0}
-            return sample(model, ratings, items, seed=seed, **one_draw | settings)
-        # Unseeded, as it would be published.
-        public: dict[str, Any] = {"delta": delta, "scale": ratings.scale, "catalog": items}
-        return release(model, ratings, mechanism=method, **public, **settings)
-
-    return train
+            return sample(model, ratings, items, **one_draw | settings)
+        if "epsilon" not in settings:
+            raise InputError("the method must be map, posterior or, with an epsilon, a mechanism")
+        scale = ratings.scale if ratings.kind == "ratings" else None
+        public = {"epsilon": settings.pop("epsilon"), "delta": self.delta, "scale": scale}
+        progress = settings.pop("progress", None)
+        plan = planned(model, ratings, None, method, settings, catalog=items, **public)
+        # Unseeded, as it would be published. The busiest user has a part in every query.
+        busiest = int(plan.ratings.user_counts.argmax())
+        curator = Probed(plan.ratings.n_users, plan.budget, busiest, self.coins)
+        released = train(plan, curator, progress)
+        self.answers = curator.targets()
+        return released

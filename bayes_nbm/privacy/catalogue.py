@@ -45,13 +45,18 @@ def require_apart(ratings: Any, *public: Any) -> None:
             raise _not_public("it is the table of ratings, or was taken from it")
 
 
-def on_catalogue(ratings: Any, ids: Ids, scale: Scale) -> Ratings:
+def on_catalogue(ratings: Any, ids: Ids, scale: Scale | None) -> Ratings:
     """The ratings of listed items, numbered as listed, clipped to the scale and without times.
+    Without a scale, the table must be one of clicks or counts, and each row is a click.
 
     Each row is kept or dropped on its own, and no user has an item twice.
     """
-    scale = checked_scale(scale)
+    scale = None if scale is None else checked_scale(scale)
     ratings = read_ratings(ratings, scale=scale, private=True)
+    if scale is None:
+        if ratings.kind == "ratings":
+            raise InputError("a release of ratings needs their public scale (--scale LO HI)")
+        return _listed(ratings.choices(), ids, None)
     listed = _listed(ratings, ids, scale if ratings.kind == "ratings" else None)
     return (
         listed

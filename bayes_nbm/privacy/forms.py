@@ -4,6 +4,7 @@ import logging
 
 from bayes_nbm.model import Model, presets
 from bayes_nbm.model.config import changed
+from bayes_nbm.model.constraints import Audience
 from bayes_nbm.model.evidence import Evidence, UnpaidError
 
 
@@ -14,7 +15,7 @@ def declared_form(model: Model, epsilon: float) -> Model:
 
 def private_gp_nbm(rank: int, block: int = 128) -> Model:
     """Only `taste` is learned. The other layers cost nothing: they follow from public data and
-    from the offsets and counts, which are already paid for."""
+    from the offsets, counts and co-occurrences, which are already paid for."""
     model = declared_form(presets.gp_nbm(block=block), epsilon=1)
     return changed(model, {"layers": {"taste": {"basis": {"rank": rank}}}})
 
@@ -22,17 +23,16 @@ def private_gp_nbm(rank: int, block: int = 128) -> Model:
 def private_offsets() -> Model:
     """The baseline: private item offsets, and each user's own level from their history."""
     model = private_gp_nbm(rank=1)
-    return model.replace(name="offsets", layers=model.layers[:1], descriptors=())
+    return model.replace(name="offsets", layers=model.layers[:1], descriptors=(), choice=None)
 
 
-def private_form(model: Model, evidence: Evidence, epsilon: float) -> Model:
+def paid_parts(model: Model, evidence: Evidence) -> Model:
     """Optional parts that would read the ratings are left out; `Problem.given` refuses others."""
-    model = declared_form(model, epsilon)
     unpaid = [t for t in model.layers if t.optional and t.constraint.unpaid(evidence)]
     if unpaid and len(unpaid) == len(model.layers):
         raise UnpaidError("every layer reads the ratings, which the budget does not pay for")
-    if unpaid:
-        names = ", ".join(layer.name for layer in unpaid)
+    # Without co-occurrences, the layers that are made from them go as a matter of course.
+    if names := ", ".join(t.name for t in unpaid if not isinstance(t.constraint, Audience)):
         logging.getLogger("bayes_nbm").warning(
             f"left out, as they read the ratings unpaid: {names}"
         )

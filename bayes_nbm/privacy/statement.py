@@ -18,6 +18,7 @@ ASSUMPTIONS = {
     "arithmetic": "rounded float64 noise counts as exact; time and memory use are not seen",
     "randomness": "ChaCha20, keyed anew by the system for each draw, cannot be predicted",
     "output": "only this file is published, and every other release is counted too",
+    "code": "a mechanism of the caller's own reaches the ratings only through its task's methods",
 }
 
 

@@ -1,6 +1,6 @@
 """The statistics that a model starts from, each bought with noise.
 
-Every query is a sum over users of a vector of norm at most one. All else here reads only the
+Every query gives a vector for each user, which the curator bounds. All else here reads only the
 noised answers and public data.
 """
 
@@ -9,16 +9,21 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+from scipy import sparse
 from scipy.special import softmax
 
 from bayes_nbm.data import Items, Ratings
 from bayes_nbm.data.ratings import Scale
 from bayes_nbm.model import LearnedMean
 from bayes_nbm.model.evidence import DEVIATION, Evidence
-from bayes_nbm.privacy.curator import Curator, Sums
+from bayes_nbm.model.habits import CONTINUOUS_CELLS, MOST_VALUES, Habits
+from bayes_nbm.model.tables import Tables
+from bayes_nbm.privacy.curator import Curator
+from bayes_nbm.privacy.terms import Rows
 
 OFFSETS = LearnedMean(own=0.45, shared=0.3)  # their prior
 LARGEST_RESIDUAL = 1.2  # clipping the residuals leaves more of the norm to the typical ones
+STEPS = (1.0, 0.5)  # that a scale's values may have
 USER_SHRINKAGE = 3.0  # imagined ratings that pull a user's own level toward zero
 
 
@@ -30,36 +35,36 @@ class Census:
     centre: float
     unit: float
     mass: np.ndarray  # c_i = Σ_u I_ui / √n_u: what the raters of an item can say about it
+    step: float | None = None  # between the scale's values, if it has any
 
     @classmethod
     def take(cls, ratings: Ratings, curator: Curator) -> Self:
         """Spend the budgets ``moments`` and ``counts``."""
         sizes = np.maximum(ratings.user_counts, 1)
+        mass = curator.ask("counts", _by_item("mass", ratings, sizes[ratings.users] ** -0.5))[
+            "mass"
+        ]
+        mass = denoised(mass, curator.budget["counts"].noise_multiplier)
+        mass = np.append(mass, mass.min())
+        if ratings.kind != "ratings":
+            users = curator.ask("moments", Rows({"sums": ratings.user_counts[:, None] > 0}))["sums"]
+            return cls(max(users[0], curator.budget["moments"].noise_multiplier, 1), 1.0, 1.0, mass)
         middle, half = np.mean(ratings.scale), np.ptp(ratings.scale) / 2
         x = np.clip((ratings.values - middle) / half, -1, 1)
-
-        def moments(chosen: np.ndarray) -> Sums:
-            shares = (chosen / sizes)[ratings.users]
-            return {"sums": np.array([shares.sum(), shares @ x, shares @ (2 * x**2 - 1)]) / 3**0.5}
-
-        def counts(chosen: np.ndarray) -> Sums:
-            shares = (chosen / sizes**0.5)[ratings.users]
-            return {"mass": np.bincount(ratings.items, shares, ratings.n_items)}
-
-        users, first, second = 3**0.5 * curator.ask("moments", moments)["sums"]
-        noise = 3**0.5 * curator.budget["moments"].noise_multiplier
+        # A rating off a grid is seldom at an end of the scale, so the norm seldom exceeds one.
+        columns = [np.ones(len(x)), x, 2 * x**2 - 1, *(ratings.values % s != 0 for s in STEPS)]
+        means = np.stack([np.bincount(ratings.users, y, len(sizes)) / sizes for y in columns], 1)
+        sums = 3**0.5 * curator.ask("moments", Rows({"sums": means / 3**0.5}))["sums"]
+        users, first, second = sums[:3].tolist()
+        noise: float = 3**0.5 * curator.budget["moments"].noise_multiplier
         # Where the noise hides the users, imagined ones who rate uniformly take over.
         users = max(users, noise, 1)
         imagined = 1 + 9 * noise**2 / users
         mean = np.clip(first / (users + imagined), -1, 1)
         square = (1 + (second - imagined / 3) / (users + imagined)) / 2
         variance = np.clip(square - mean**2, 1e-4 + noise / (users + imagined) / 2, 1)
-        mass = curator.ask("counts", counts)["mass"]
-        mass = denoised(mass, curator.budget["counts"].noise_multiplier)
-        unit = half * variance**0.5 / DEVIATION
-        return cls(
-            float(users), float(middle + half * mean), float(unit), np.append(mass, mass.min())
-        )
+        unit, step = half * variance**0.5 / DEVIATION, _step(ratings.scale, sums[3:], users, noise)
+        return cls(float(users), float(middle + half * mean), float(unit), mass, step)
 
     @cached_property
     def emphasis(self) -> np.ndarray:
@@ -80,11 +85,35 @@ class Census:
         counts = np.minimum(self.mass[:-1] * max(root_size, 1), self.users)
         return np.append(counts, 0)
 
-    def evidence(self, items: Items, scale: Scale, offsets: np.ndarray) -> Evidence:
+    def habits(self, scale: Scale) -> Habits:
+        """Before their own history, users rate as a normal distribution would on the scale."""
+        count = round(np.ptp(scale) / self.step) + 1 if self.step else CONTINUOUS_CELLS
+        values, deviation = np.linspace(*scale, count), self.unit * DEVIATION
+        shares = softmax(-0.5 * ((values - self.centre) / deviation) ** 2) + 0.02 / count
+        return Habits.alike(values, bool(self.step), shares, len(self.mass))
+
+    def evidence(self, items: Items, scale: Scale, offsets: np.ndarray, given: Tables) -> Evidence:
         """What a model may know. It holds no ratings, so nothing made from it can read them."""
         low, high = (np.array(scale) - self.centre) / self.unit
         extent = low - offsets.max(), high - offsets.min()
-        return Evidence(items, self.centre, self.unit, self.counts, offsets, extent)
+        return Evidence(items, self.centre, self.unit, self.counts, offsets, extent, given=given)
+
+
+def _by_item(name: str, ratings: Ratings, entries: np.ndarray) -> Rows:
+    cells = ratings.users, ratings.items
+    return Rows({name: sparse.csr_array((entries, cells), (ratings.n_users, ratings.n_items))})
+
+
+def _step(scale: Scale, off_grid: np.ndarray, users: float, noise: float) -> float | None:
+    """The widest step that the scale's ends allow, unless many users evidently rate between."""
+    for step, strays in zip(STEPS, off_grid, strict=True):
+        count = np.ptp(scale) / step
+        # Two or three values would be too coarse a guess to make without evidence.
+        likely = count >= 3 or 12 * noise < users
+        fits = scale[0] % step == scale[1] % step == 0 and count < MOST_VALUES
+        if fits and likely and strays < 0.02 * users + 4 * noise:
+            return step
+    return None
 
 
 def denoised(noisy: np.ndarray, deviation: float) -> np.ndarray:
@@ -115,7 +144,8 @@ class ItemOffsets:
         """Spend one step of `purpose`."""
         census, spend = self._census, curator.budget[purpose]
         slope = census.mass * census.emphasis  # of an item's sum, as its offset falls
-        answer = curator.ask(purpose, self._residuals)["residuals"] / spend.sampling_rate
+        answer = curator.ask(purpose, self._residuals())["residuals"]
+        answer = np.append(answer, 0) / spend.sampling_rate
         precision = (spend.sampling_rate / spend.noise_multiplier) ** 2
         self._precision += precision
         # Each answer is a reading of slope · b. A prior on the mean of the readings shrinks them.
@@ -126,13 +156,12 @@ class ItemOffsets:
         values = OFFSETS.offsets_given(self._regressors, readings, variance)
         self.values = values - np.average(values, weights=census.mass)
 
-    def _residuals(self, chosen: np.ndarray) -> Sums:
+    def _residuals(self) -> Rows:
         ratings, census = self._ratings, self._census
         users, items = ratings.users, ratings.items
         errors = (ratings.values - census.centre) / census.unit - self.values[items]
-        levels = np.bincount(users, errors, len(chosen)) / (ratings.user_counts + USER_SHRINKAGE)
+        levels = np.bincount(users, errors, ratings.n_users) / (
+            ratings.user_counts + USER_SHRINKAGE
+        )
         errors = np.clip(errors - levels[users], -LARGEST_RESIDUAL, LARGEST_RESIDUAL)
-        errors *= census.emphasis[items]
-        norms = np.sqrt(np.bincount(users, errors**2, len(chosen)))
-        terms = errors * (chosen / np.maximum(norms, 1.0))[users]
-        return {"residuals": np.bincount(items, terms, len(self.values))}
+        return _by_item("residuals", ratings, errors * census.emphasis[items])

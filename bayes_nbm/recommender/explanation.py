@@ -27,11 +27,11 @@ class Explanation:
     user: Any
     item: Any
     title: str | None
-    prediction: float  # before it is clipped to the scale
+    prediction: float  # without habits, before it is clipped to the scale
     baseline: float
     neighbours: pd.DataFrame  # item, title, rating, weight, contribution; the largest first
     remainder: float  # the neighbours that are not listed, and `link`
-    link: float  # how far a tanh likelihood bends the sum
+    link: float  # how far the user's habits, and a tanh likelihood, bend the sum
     layers: pd.DataFrame  # layer, contribution, share
     choice: "Explanation | None" = None
     p_chosen: float | None = None
@@ -87,6 +87,9 @@ def _rating(
     parts = dict(zip(names, unit * drawn.layer_parts.mean(axis=0), strict=True))
     neighbours = drawn.weights.mean(axis=0), unit * np.mean(drawn.weights * drawn.residuals, axis=0)
     baseline, total = (posterior.centre + unit * x.mean() for x in (drawn.baseline, drawn.mean))
+    if posterior.habits is not None:
+        pair = np.zeros(1, int), np.array([row]), np.array([time])
+        total = prediction(posterior, histories, *pair).rating.mean.item()
     return _summed(
         posterior, histories, row, n, observed.items, *neighbours, parts, baseline, total
     )

@@ -58,12 +58,26 @@ class Histories:
 
     def holds(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         """Whether each pair is among the ratings that are conditioned on."""
-        wanted = _pair_keys(users, items)
-        return self._keys[np.searchsorted(self._keys[:-1], wanted)] == wanted
+        return _places(self._conditioned_keys, users, items) >= 0
+
+    def places(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        """The row of each pair among all the `ratings`, or −1."""
+        return _places(self._keys, users, items)
 
     @cached_property
     def _keys(self) -> np.ndarray:
-        return np.append(_pair_keys(self.observed.users, self.observed.items), -1)
+        return _pair_keys(self.ratings.users, self.ratings.items)
+
+    @cached_property
+    def _conditioned_keys(self) -> np.ndarray:
+        whole = len(self.observed.items) == len(self.ratings)
+        return self._keys if whole else _pair_keys(self.observed.users, self.observed.items)
+
+
+def _places(keys: np.ndarray, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+    wanted = _pair_keys(users, items)
+    places = np.searchsorted(keys, wanted)
+    return np.where(np.searchsorted(keys, wanted, "right") > places, places, -1)
 
 
 def _renumbered(history: Ratings, user_ids: Ids, item_ids: Ids) -> Ratings:

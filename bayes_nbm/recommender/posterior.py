@@ -11,6 +11,7 @@ from bayes_nbm.errors import DivergenceError
 from bayes_nbm.model import Model, Problem
 from bayes_nbm.model.choice.chooser import Chooser
 from bayes_nbm.model.choice.output import usual_liked_from
+from bayes_nbm.model.habits import Habits
 from bayes_nbm.model.rules.base import Solver
 from bayes_nbm.model.tables import Tables, Values
 from bayes_nbm.recommender.streaming import DrawTables
@@ -99,6 +100,10 @@ class Posterior:
         """The choice output or, for a model without one, popularity."""
         counts = np.asarray(self.features.count[:-1])
         return self.chooser or Chooser(counts, usual_liked_from(self.scale))
+
+    @cached_property
+    def habits(self) -> Habits | None:
+        return Habits.among(self.features)
 
     @cached_property
     def unsampled_variance(self) -> np.ndarray:

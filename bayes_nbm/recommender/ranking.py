@@ -16,7 +16,7 @@ from bayes_nbm.model.linalg import largest
 from bayes_nbm.model.tables import Array
 from bayes_nbm.recommender.histories import Histories
 from bayes_nbm.recommender.posterior import Posterior
-from bayes_nbm.recommender.prediction import prediction
+from bayes_nbm.recommender.prediction import Prediction, prediction
 
 Order = Literal["liked", "chosen", "expected", "lower", "thompson"]
 Columns = dict[str, np.ndarray]
@@ -79,8 +79,9 @@ class Ranking:
         n_users, n_items = self.histories.choices.shape
         by_choice = by in ("liked", "chosen")
         # Each draw's rating is held for these items, beside some columns of results.
-        predicted = n_items if by == "lower" else min(max(SHORT_LIST, 2 * self.n), n_items)
-        cells = predicted * max(self.posterior.n_draws, 1 if by == "lower" else 8)
+        predicted = n_items if by == "lower" else min(self._short_list, n_items)
+        values = len(self.posterior.habits.values) if self.posterior.habits else 0
+        cells = predicted * max(self.posterior.n_draws, values // 2, 1 if by == "lower" else 8)
         most = max(1, CELLS_PER_BATCH // (cells if by_choice else max(cells, n_items)))
         # Batches of one size, the last filled up with copies, need only one compilation.
         size = -(-n_users // -(-n_users // most)) if n_users else 1
@@ -89,23 +90,19 @@ class Ranking:
 
     def _by_choice(self, by: Order, start: int, size: int) -> Columns:
         chooser, rated = self.posterior.choosing, self.posterior.model.rated
-        length = max(SHORT_LIST, 2 * self.n) if rated and by == "liked" else self.n
+        length = self._short_list if rated and by == "liked" else self.n
         history = self.histories.choices.of_users(start, start + size)
         found = likeliest(chooser.logits, history, self.barred, self.late, length)
         found |= {"user": found["user"] + start, "score": expit(found["score"])}
         if not rated:
             return found
         predicted = prediction(self.posterior, self.histories, found["user"], found["item"])
-        found |= predicted.columns(self.posterior.scale, self.level)
-        found |= {"p_chosen": found["score"], "p_liked": predicted.rating.above(chooser.liked_from)}
-        if by == "chosen":
-            return found
-        found["score"] = found["p_chosen"] * found["p_liked"]
-        order = np.lexsort(
-            (found["item"], -found["score"], self.late[found["item"]], found["user"])
-        )
-        kept = found["rank"] <= self.n
-        return {name: (a if name == "rank" else a[order])[kept] for name, a in found.items()}
+        chances = {
+            "p_chosen": found["score"],
+            "p_liked": predicted.rating.above(chooser.liked_from),
+        }
+        score = found["score"] * (chances["p_liked"] if by == "liked" else 1)
+        return self._best(found | {"score": score}, predicted, chances)
 
     def _by_rating(self, by: Order, start: int, size: int, random: np.random.Generator) -> Columns:
         posterior, histories, items = self.posterior, self.histories, np.flatnonzero(~self.barred)
@@ -125,10 +122,27 @@ class Ranking:
             scores[:, items] = (
                 posterior.centre + np.float64(posterior.unit) * means(given, items)[:count]
             )
-        found = top_unseen(scores, history, self.barred, self.late, self.n)
+        # Habits reorder items whose estimates are close.
+        again = by == "expected" and posterior.habits is not None
+        length = self._short_list if again else self.n
+        found = top_unseen(scores, history, self.barred, self.late, length)
         found["user"] += start
         predicted = prediction(posterior, histories, found["user"], found["item"])
-        return found | predicted.columns(posterior.scale, self.level)
+        return self._best(
+            found | ({"score": predicted.rating.mean} if again else {}), predicted, {}
+        )
+
+    @property
+    def _short_list(self) -> int:
+        return max(SHORT_LIST, 2 * self.n)
+
+    def _best(self, found: Columns, predicted: Prediction, more: Columns) -> Columns:
+        """The `n` of each user's short list that have the highest score, with their columns."""
+        kept, late = found["rank"] <= self.n, self.late[found["item"]]
+        rows = np.lexsort((found["item"], -found["score"], late, found["user"]))[kept]
+        listed = {name: a[kept if name == "rank" else rows] for name, a in found.items()}
+        listed |= predicted.take(rows).columns(self.posterior.scale, self.level)
+        return listed | {name: column[rows] for name, column in more.items()}
 
 
 def _joined(parts: list[Columns]) -> Columns:

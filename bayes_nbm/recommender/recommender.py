@@ -16,7 +16,7 @@ from bayes_nbm.errors import InputError
 from bayes_nbm.files import StrPath
 from bayes_nbm.model import Problem
 from bayes_nbm.model.choice.weights import slices
-from bayes_nbm.model.likelihoods import Predictive
+from bayes_nbm.model.predictive import Predictive
 from bayes_nbm.recommender import intervals, saving, similarity, transfer
 from bayes_nbm.recommender.explanation import Explanation, explanation
 from bayes_nbm.recommender.histories import Histories
@@ -44,25 +44,31 @@ class Recommender(Posterior):
         posterior = super().of(problem, *numbers, **options)
         return replace(posterior, chooser=problem.chooser, tags=tagged_rows(problem.evidence.items))
 
-    def predict(self, pairs: Any, history: Any, *, level: float = 0.9) -> pd.DataFrame:
+    def predict(
+        self, pairs: Any, history: Any, *, level: float = 0.9, probabilities: bool = False
+    ) -> pd.DataFrame:
         """One row for each (user, item[, time]) of `pairs`, in order.
 
         `lower` and `upper` bound a new rating, whose deviation is `rating_sd`; `expected_sd` is
         that of the expected rating. `known_user` and `known_item` flag the fallbacks.
+        `probabilities` adds the chance of each value of the scale, as `p_1`, `p_1.5` and so on.
         """
         pairs = read_pairs(pairs)
-        result, known = self._predicted(pairs, history)
-        columns = result.columns(self.scale, level)
-        return pairs[["user", "item"]].assign(**columns, **known)
+        if probabilities:
+            self._require_stars()
+        result, known = self.predicted(pairs, history)
+        columns = result.columns(self.scale, level) | known
+        columns |= result.probabilities() if probabilities else {}
+        return pd.concat([pairs[["user", "item"]], pd.DataFrame(columns, pairs.index)], axis=1)
 
     def predict_draws(self, pairs: Any, history: Any) -> np.ndarray:
-        """The unclipped expected rating under each draw: [draws, pairs]."""
-        return self._predicted(read_pairs(pairs), history)[0].draws
+        """The rule's estimate under each draw, unclipped and before any habit: [draws, pairs]."""
+        return self.predicted(read_pairs(pairs), history)[0].draws
 
     def predictive(self, pairs: Any, history: Any) -> Predictive:
-        """Each rating's distribution: `mean`, `deviation`, `quantile`, `log_density`
-        and `sample`, all unclipped."""
-        return self._predicted(read_pairs(pairs), history)[0].rating
+        """Each rating's distribution: `mean`, `deviation`, `quantile`, `above`, `log_density` and
+        `sample` and, on a discrete scale, its `values` and their `probabilities`."""
+        return self.predicted(read_pairs(pairs), history)[0].rating
 
     def chances(self, pairs: Any, history: Any) -> pd.DataFrame:
         """For each (user, item) of `pairs`, `p_chosen` and, if the model has ratings, `p_liked`.
@@ -244,7 +250,21 @@ class Recommender(Posterior):
             self.rows(pairs["item"]),
         )
 
-    def _predicted(self, pairs: pd.DataFrame, history: Any) -> tuple[Prediction, dict[str, Any]]:
+    def _require_stars(self) -> None:
+        self.model.require_rated()
+        if self.habits is None:
+            raise InputError(
+                "this model has no probabilities: fit it again, with habits = true as in every "
+                "preset, on ratings that differ"
+            )
+        if not self.habits.discrete:
+            raise InputError(
+                "this model's scale is continuous, so no one value has a probability; use the "
+                "interval at some level or, in Python, predictive(...).above(rating)"
+            )
+
+    def predicted(self, pairs: pd.DataFrame, history: Any) -> tuple[Prediction, dict[str, Any]]:
+        """All that is known of pairs from `read_pairs`, and their `known_` columns."""
         self.model.require_rated()
         if len(history := read_history(self, history)):
             history.require_rated("a prediction's history")

@@ -10,6 +10,7 @@ from bayes_nbm.errors import InputError
 from bayes_nbm.files import StrPath
 from bayes_nbm.model import Model
 from bayes_nbm.model.choice.chooser import Chooser
+from bayes_nbm.model.means import IMPLICIT_OWN
 from bayes_nbm.model.tables import ITEM, PAIR, Tables
 from bayes_nbm.recommender import storage
 from bayes_nbm.recommender.posterior import Posterior
@@ -76,6 +77,8 @@ def _from_format_1(model: dict[str, Any], groups: storage.Groups) -> None:
     model["likelihood"] |= earlier.get(model["likelihood"]["kind"], {})
     if f"item/{model['mean'].get('taste')}.own" not in groups.get("draws", {}):
         model["mean"].pop("taste", None)  # A name that fitted no layer was ignored.
+    if model["mean"].get("implicit_own") == 0:
+        groups["draws"].pop(IMPLICIT_OWN, None)  # It had no effect.
 
 
 def _require_sound(posterior: Posterior, header: dict[str, Any]) -> None:

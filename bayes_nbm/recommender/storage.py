@@ -17,7 +17,7 @@ from bayes_nbm.errors import InputError, naming
 from bayes_nbm.files import StrPath, replacing
 from bayes_nbm.recommender.headers import Header, ModelHeader
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 HEADER_KEY = "bayes_nbm"
 CHECKSUM = "checksum"  # an array, as safetensors writes several metadata keys in any order
 # An array of more bytes than this lies in a temporary file, and not in memory.

@@ -4,11 +4,11 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
+import pandas as pd
 
 from bayes_nbm.data import Items
 from bayes_nbm.errors import InputError
 from bayes_nbm.model import Problem
-from bayes_nbm.model.constraints import Kernel
 from bayes_nbm.model.evidence import Evidence, Source
 from bayes_nbm.model.rules import pairs
 from bayes_nbm.model.tables import ITEM, PAIR, Axis, Tables, Values
@@ -48,38 +48,67 @@ def start_from(earlier: Posterior, problem: Problem, start: Values, draw: int = 
 
 def with_items(posterior: P, items: Items) -> P:
     """Each new item starts as an unknown one, and then gets the features of its own data."""
-    model, old = posterior.model, len(posterior.item_ids)
-    ids = posterior.item_ids.extended(items.ids)
-    factors = [factor for layer in model.layers for factor in layer.constraint.factors]
-    factors += model.choice.side if model.choice else ()
-    kernels = [k for k in (*factors, *model.descriptors) if isinstance(k, Kernel)]
-    if posterior.features.along(PAIR) or any(kernel.reads is None for kernel in kernels):
-        raise InputError("this model cannot describe new items by their data alone; fit it again")
-    rows = np.minimum(np.arange(len(ids) + 1), old)
+    model, ids = posterior.model, posterior.item_ids.extended(items.ids)
+    if posterior.features.along(PAIR) or any(kernel.reads is None for kernel in model.kernels):
+        raise InputError(
+            "this model cannot describe new items by their data alone; update it with the ratings "
+            "too, or fit it again"
+        )
+    rows, side = np.append(posterior.rows(ids), -1), items.reindex(ids)
     features = posterior.features | {k: a[rows] for k, a in posterior.features.along(ITEM).items()}
-    side, blank = items.reindex(ids), np.zeros(len(rows))
-    evidence = Evidence(side, 0, 1, blank, blank, (0, 0), transforms=dict(posterior.transforms))
-    for kernel in kernels:
-        if kernel.reads is Source.ITEM_DATA and kernel.available(evidence):
-            vectors = kernel.features(evidence, Tables())[kernel.key]
-            if evidence.transforms.keys() - posterior.transforms.keys():
-                raise InputError(
-                    f"the model keeps no transform for this {kernel.kind} data; fit it again"
-                )
-            features[kernel.key][old:] = vectors[old:]  # type: ignore[index]
-    titles = np.full(len(ids), None) if side.titles is None else side.titles.copy()
-    titles[:old] = posterior.titles
-    chooser, tags = posterior.chooser, {name: [*rows] for name, rows in posterior.tags.items()}
+    features |= item_vectors(posterior, side, revise=False)
+    chooser, (titles, tags) = posterior.chooser, names(posterior, side, revise=False)
     if chooser is not None and model.choice is not None:
         chooser = chooser.widened(len(ids), model.choice.described(features))
-    for name, tagged in tagged_rows(side).items():
-        tags.setdefault(name, []).extend(row for row in tagged if row >= old)
     return replace(
         posterior,
         chooser=chooser,
         tags=tags,
         item_ids=ids,
-        titles=None if side.titles is None and posterior.titles is None else titles,
-        features=model.described(evidence, features),
+        titles=titles,
+        features=model.described(_without_ratings(posterior, side), features),
         draws={k: a[:, rows] if Axis.of(k) is ITEM else a for k, a in posterior.draws.items()},
     )
+
+
+def item_vectors(posterior: Posterior, side: Items, *, revise: bool) -> Tables:
+    """The model's vectors of item data, for the items of `side`. Those that it describes get
+    theirs from it if they are new or, with `revise`, in any case."""
+    rows, evidence = np.append(posterior.rows(side.ids), -1), _without_ratings(posterior, side)
+    result, replaced = Tables(), revise | (rows == len(posterior.item_ids))
+    for kernel in posterior.model.kernels:
+        if kernel.reads in (Source.RATINGS, Source.COUNTS) or kernel.key not in posterior.features:
+            continue
+        result[kernel.key] = vectors = np.asarray(posterior.features[kernel.key])[rows]
+        if kernel.reads is not Source.NOTHING and kernel.available(evidence):
+            fresh = np.asarray(kernel.features(evidence, Tables())[kernel.key])
+            if evidence.transforms.keys() - posterior.transforms.keys():
+                raise InputError(
+                    f"the model keeps no transform for this {kernel.kind} data; fit it again"
+                )
+            described = replaced & fresh.any(axis=1)
+            vectors[described] = fresh[described]
+    return result
+
+
+def names(
+    posterior: Posterior, side: Items, *, revise: bool
+) -> tuple[np.ndarray | None, dict[str, list[int]]]:
+    """The titles and tags of the items of `side`, chosen as in `item_vectors`."""
+    rows, places = posterior.rows(side.ids), side.ids.codes(posterior.item_ids)
+    replaced = revise | (rows == len(posterior.item_ids))
+    titles = side.titles if posterior.titles is None else np.append(posterior.titles, None)[rows]  # type: ignore[call-overload]
+    if side.titles is not None and titles is not None:
+        titles = np.where(replaced & pd.notna(side.titles), side.titles, titles)
+    retagged = replaced & (side.tags is not None and np.diff(side.tags.indptr) > 0)
+    tags = {
+        name: places[old][~retagged[places[old]]].tolist() for name, old in posterior.tags.items()
+    }
+    for name, tagged in tagged_rows(side).items():
+        tags.setdefault(name, []).extend(row for row in tagged if retagged[row])
+    return titles, tags
+
+
+def _without_ratings(posterior: Posterior, side: Items) -> Evidence:
+    blank = np.zeros(len(side) + 1)
+    return Evidence(side, 0, 1, blank, blank, (0, 0), transforms=dict(posterior.transforms))

@@ -137,7 +137,7 @@ def test_titles_stay_text(cli, monkeypatch):
         ("recommend model.nbm --rate =5", "ITEM=RATING"),
         ("recommend model.nbm --rate 1=0 --rate 2=1", "from 0 to 1.*--history-scale"),
         ("fit clicks.csv -o m --no-choice", "clicks"),
-        (f"{RELEASE} clicks.csv --catalog items.csv", "release needs ratings"),
+        (f"{RELEASE} clicks.csv --catalog items.csv", "clicks, which have no scale"),
         (f"{RELEASE} ratings.csv --catalog history.csv", "must be public.*user column"),
         (f"{RELEASE} ratings.csv --catalog items.csv --items test.csv", "must be public"),
         (f"{RELEASE} wide.csv --catalog items.csv", "--separator and --columns"),
@@ -176,7 +176,9 @@ def test_a_mistake_is_one_line_and_changes_no_file(cli, line, message):
 
 def test_a_diverging_fit_leaves_the_earlier_model(cli):
     before = Path("model.nbm").read_bytes()
-    Path("wild.toml").write_text("preset = 'pnbm'\n[training]\nlearning_rate = 1e6\nvalidation = 0")
+    Path("wild.toml").write_text(
+        "preset = 'pnbm'\n[training]\noptimiser = 'adam'\nlearning_rate = 1e6"
+    )
     assert "learning_rate" in cli("fit ratings.csv -o model.nbm --config wild.toml").error
     assert Path("model.nbm").read_bytes() == before
 

@@ -77,7 +77,7 @@ def test_explain_adds_up_and_draws(cli, fitted):
     line = "explain model.nbm --history history.csv --user 9 --item 3 -n 2"
     parts = cli(f"{line} --json --plot why.png").json
     listed = sum(row["contribution"] for row in parts["neighbours"])
-    expected = fitted.predict_draws([(9, 3)], "history.csv").item()
+    expected = fitted.predict([(9, 3)], "history.csv")["prediction"].item()
     assert parts["baseline"] + listed + parts["remainder"] == pytest.approx(expected, abs=1e-5)
     assert Path("why.png").read_bytes().startswith(b"\x89PNG")
     text = cli(line).out

@@ -34,11 +34,16 @@ def test_layer_bars_are_the_shares(any_fit):
     assert drawn == pytest.approx(any_fit.layer_shares().set_index("layer")["share"].to_dict())
 
 
-def test_calibration_shows_the_coverage_at_each_level():
+def test_calibration_shows_each_value_and_each_tail():
     fitted = examples.fitted("tanh-mpnbm")
     history, test = nbm.split(examples.ratings(), test_size=0.2)
-    inside = dict(plots.calibration(fitted, test, history).axes[1].lines[0].get_xydata())
-    assert inside[0.5] == nbm.evaluate(fitted, test, history, level=0.5)["coverage"]
+    _, shares, tails, _ = plots.calibration(fitted, test, history).axes
+    scores = nbm.evaluate(fitted, test, history, level=0.5)
+    drawn = [dict(line.get_xydata())[0.25] for line in tails.lines[:2]]
+    assert drawn == [scores["below"], scores["above"]]
+    predicted = fitted.predict(test, history, probabilities=True).filter(like="p_").mean()
+    np.testing.assert_allclose(shares.lines[0].get_ydata(), predicted, atol=1e-6)
+    assert shares.patches[3].get_height() == np.mean(test.values == 4)
 
 
 def test_titles_stay_text(tmp_path):

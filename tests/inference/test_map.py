@@ -41,12 +41,19 @@ def test_early_stopping_keeps_the_best_epoch_and_refits_on_everything():
     np.testing.assert_array_equal(fitted.features["item/count"][:-1], RATINGS.item_counts)
 
 
-def test_where_the_default_sgd_overshoots_adam_takes_over():
+def test_sgd_does_not_overshoot_where_very_many_users_share_a_pair():
     crowd = nbm.synthetic_ratings(15_000, 12, 60_000)
-    chosen, forced = nbm.fit("pnbm", crowd), nbm.fit("pnbm", crowd, optimiser="sgd")
-    assert [f.report["training"]["optimiser"] for f in (chosen, forced)] == ["adam", "sgd"]
-    ours, theirs = (min(p["validation_rmse"] for p in f.report["curve"]) for f in (chosen, forced))
-    assert ours < theirs - 0.002
+    report = nbm.fit("pnbm", crowd).report
+    start, *later = (point["validation_rmse"] for point in report["curve"])
+    assert report["training"]["optimiser"] == "sgd" and max(later) < start - 0.002
+
+
+def test_data_that_have_grown_a_little_compile_nothing(caplog):
+    model, ratings = examples.model("gp-nbm"), nbm.synthetic_ratings(100, 36, 1500)
+    nbm.fit(model, ratings.take((ratings.items > 0) & (ratings.users > 0)), epochs=1)
+    with jax.log_compiles():
+        fitted = nbm.fit(model, ratings, epochs=2, learning_rate=0.1)
+    assert "Compiling" not in caplog.text and len(fitted.draws["item/mean.own"][0]) == 37
 
 
 @pytest.mark.parametrize("optimiser", ["sgd", "adam"])
@@ -68,7 +75,7 @@ def test_a_gain_counts_only_beyond_its_standard_error():
 @pytest.mark.parametrize("optimiser", ["sgd", "adam"])
 def test_divergence_names_the_step_and_the_setting(optimiser):
     with pytest.raises(nbm.InputError, match=r"step \d+; lower learning_rate \(now 1e\+06\)"):
-        nbm.fit("pnbm", RATINGS, optimiser=optimiser, learning_rate=1e6)
+        nbm.fit(examples.model("gp-nbm"), RATINGS, optimiser=optimiser, learning_rate=1e6)
 
 
 def test_a_shifted_stretched_shuffled_file_gives_the_same_model(any_fit):
@@ -150,14 +157,16 @@ def test_own_validation_ratings_choose_the_epoch_and_a_callback_follows():
     (train, held), seen = nbm.split(RATINGS, test_size=0.2), []
 
     def follow(point, so_far):
-        seen.append(point | {"rmse": nbm.evaluate(so_far, held, train)["rmse"]})
+        rule = examples.without_habits(so_far)
+        seen.append(point | {"rmse": nbm.evaluate(rule, held, train)["rmse"]})
 
     fitted = nbm.fit("pnbm", train, validation=held.to_frame(), callback=follow)
     assert len(fitted.report["curve"]) > 2
     assert all(any(p.items() <= s.items() for s in seen) for p in fitted.report["curve"])
     errors = [point["rmse"] for point in seen]
     assert errors == pytest.approx([point["validation_rmse"] for point in seen])
-    assert nbm.evaluate(fitted, held, train)["rmse"] == pytest.approx(min(errors))
+    best = nbm.evaluate(examples.without_habits(fitted), held, train)["rmse"]
+    assert best == pytest.approx(min(errors))
     np.testing.assert_array_equal(fitted.features.count[:-1], train.item_counts)
 
 
@@ -168,6 +177,8 @@ def test_a_fit_goes_on_from_a_fitted_model(any_fit):
 
 
 def test_a_start_is_matched_by_id_when_users_and_items_have_changed(any_fit):
+    if not any_fit.report.get("best_epoch", 1):  # It stopped where a cold fit starts.
+        any_fit = nbm.fit(any_fit.model, RATINGS, examples.items(), epochs=3, validation=0)
     other = FRAME.query("item != 0 and user > 5")
     warm, cold = (
         nbm.fit(any_fit.model, other, examples.items()[1:], start=start, epochs=0, validation=0)

@@ -78,7 +78,7 @@ def long_histories():
 def test_predictions_match_dense_conditioning(when, length):
     problem, values, process = case(StudentT(degrees=7)) if length == "short" else long_histories()
     fitted, ratings = replace(examples.at(problem, values), unsampled=0.0), problem.evidence.ratings
-    rows, means, variances, counts = [], [], [], []
+    fitted, rows, means, variances, counts = examples.without_habits(fitted), [], [], [], []
     for user, rated, y, given in users(ratings):
         for i in range(0, len(fitted.item_ids), 1 if length == "short" else 2):
             # Without a time for the pair, none of the history's is used.
@@ -99,7 +99,10 @@ def test_predictions_match_dense_conditioning(when, length):
 
 def test_lists_and_explanations_of_long_histories_agree_with_predictions():
     problem, values, _ = long_histories()
-    fitted, ratings = examples.at(problem, values), problem.evidence.ratings
+    fitted, ratings = (
+        examples.without_habits(examples.at(problem, values)),
+        problem.evidence.ratings,
+    )
     best = fitted.recommend(ratings, by="expected")
     np.testing.assert_allclose(best["score"], fitted.predict_draws(best, ratings)[0], atol=1e-3)
     user = ratings.user_ids.labels[ratings.user_counts.argmax()]
@@ -132,6 +135,30 @@ def test_custom_derivative_matches_autodiff(size):
     found, expected = (jax.tree.leaves(both(s, x, r)) for s in (log_det_and_solve, plain))
     for a, b in zip(found, expected, strict=True):
         np.testing.assert_allclose(a, b, atol=2e-5, rtol=1e-4)
+
+
+def test_the_gradient_through_one_side_of_s_is_the_whole_gradient(monkeypatch):
+    problem, values, _ = case(StudentT(degrees=7))
+    arguments = (problem.model, *problem.arguments())
+
+    def gradient():
+        return jax.jit(jax.grad(lambda v: log_density(nbm.numpyro_model, arguments, {}, v)[0]))(
+            values
+        )
+
+    found = gradient()
+    monkeypatch.setattr("bayes_nbm.model.rules.interpolation._one_sided", lambda rows: (rows, rows))
+    for name, expected in gradient().items():
+        np.testing.assert_allclose(found[name], expected, atol=1e-4, rtol=1e-3)
+
+
+@pytest.mark.slow
+def test_intervals_follow_a_strong_trend_into_the_future():
+    ratings = nbm.synthetic_ratings(600, 200, 24_000)
+    when = np.random.default_rng(0).random(len(ratings))
+    ratings = replace(ratings, times=3e7 * when, values=ratings.values + 3 * when, scale=(1, 8))
+    train, test = nbm.split(ratings, test_size=0.2, by="time")
+    assert nbm.evaluate(nbm.fit("gp-nbm", train), test, train)["coverage"] > 0.86
 
 
 def test_simulated_ratings_give_back_the_covariance_and_covering_intervals():

@@ -6,7 +6,7 @@ from scipy.stats import beta
 
 import bayes_nbm as nbm
 from bayes_nbm.errors import InputError
-from bayes_nbm.privacy import Audit, audit
+from bayes_nbm.privacy import Audit, Curator, audit
 from bayes_nbm.privacy.bounds import epsilon_lower_bound
 from tests import examples
 
@@ -60,6 +60,46 @@ def test_it_passes_a_release_and_catches_one_with_too_little_noise():
     assert audited(seeded_release, epsilon=1).epsilon_lower < 1
     broken = audited(overstated)
     assert broken.epsilon_lower > 2 > broken.statement["epsilon"]
+
+
+@pytest.mark.parametrize(
+    "purpose",
+    [
+        "training",
+        *(
+            pytest.param(p, marks=pytest.mark.slow)
+            for p in ("moments", "counts", "co-occurrence", "offsets")
+        ),
+    ],
+)
+def test_it_catches_any_one_query_without_its_noise(purpose, monkeypatch):
+    noised = Curator._noised
+    monkeypatch.setattr(
+        Curator, "_noised", lambda self, p, sums: sums if p == purpose else noised(self, p, sums)
+    )
+    bounds = audited("private-map", epsilon=1).summary().set_index("attack")["epsilon_lower"]
+    assert bounds[f"answer: {purpose}"] >= 3
+    assert bounds.filter(like="answer").drop(bounds.filter(like=purpose).index).max() < 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("purpose", "attack"), [("training", "gradient"), ("counts", "counts")])
+def test_the_file_itself_shows_such_a_fault(purpose, attack, monkeypatch):
+    noised = Curator._noised
+    monkeypatch.setattr(
+        Curator, "_noised", lambda self, p, sums: sums if p == purpose else noised(self, p, sums)
+    )
+    monkeypatch.setattr("bayes_nbm.privacy.mechanisms.private_map.WEAKEST_SIGNAL", 0)
+    monkeypatch.setattr("bayes_nbm.privacy.mechanisms.private_map.OFFSETS_SIGNAL", 0)
+    summary = audited("private-map", epsilon=2).summary().set_index("attack")
+    assert summary.loc[attack, "auc"] > 0.94
+
+
+def test_clicks_show_in_the_choice_output_unless_it_is_private():
+    clicks = examples.ratings().choices()
+    plain = audit("gp-nbm", clicks, canaries=200).summary().set_index("attack")
+    assert plain.loc["co-occurrence", "auc"] > 0.94
+    assert audit("gp-nbm", clicks, method="private-map", epsilon=1).epsilon_lower < 1
 
 
 @pytest.mark.slow

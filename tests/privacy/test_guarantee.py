@@ -2,6 +2,7 @@
 
 from functools import cache
 from types import SimpleNamespace
+from typing import ClassVar
 
 import numpy as np
 import optax
@@ -24,8 +25,33 @@ class Noiseless(Mechanism):
         return [task.losses.clipped_sum(start, np.ones(task.losses.n_users, bool), clip=1)]
 
 
-class Lookalike(PrivateMap):
-    """It inherits the `kind` of a certified mechanism."""
+class Vouching(PrivateMap):
+    """It inherits the `kind` of a certified mechanism, and bounds a query of its own."""
+
+    def prepare(self, preparation, curator):
+        curator.ask("training", lambda chosen: {"users": 1e6 * chosen.sum()})
+
+
+class Counting(PrivateMap):
+    def prepare(self, preparation, curator):
+        curator.sample(1)
+        super().prepare(preparation, curator)
+
+
+class Greedy(Mechanism):
+    """Each user's vector is a million times too long, and one is not even finite."""
+
+    kind = "greedy"
+    answers: ClassVar = []
+
+    def run(self, task):
+        def vector(rated, values):
+            return {"top": 1e6 * rated / (rated.sum() != 2), "all": 1e6 * values.sum()}
+
+        self.answers.append(task.noisy_sum(vector))
+        start = {name: geometry.anchor for name, geometry in task.geometries.items()}
+        self.answers.append(task.noisy_gradient(start, dict.fromkeys(start, 1e6), clip=1e-9))
+        return [start]
 
 
 class OwnLikelihood(StudentT):
@@ -55,7 +81,8 @@ def nested(constraint):
     ("name", "options"),
     [
         ("Noiseless", {"mechanism": Noiseless()}),
-        ("Lookalike", {"mechanism": Lookalike()}),
+        ("Vouching", {"mechanism": Vouching()}),
+        ("Counting", {"mechanism": Counting()}),
         ("OwnLikelihood", {"model": private_offsets().replace(likelihood=OwnLikelihood())}),
         ("OwnConstraint", {"model": nested(OwnConstraint())}),
     ],
@@ -65,6 +92,17 @@ def test_foreign_code_that_sees_the_ratings_is_not_certified(name, options, capl
     assert verdict(release) == CLAIMED and CLAIMED in caplog.text
     assert release.report["privacy"]["foreign_code"] == [name]
     assert compose([certified(), release])["guarantee"] == CLAIMED
+
+
+def test_a_mechanism_that_only_asks_the_curator_is_bounded_and_certified():
+    rows = [(0, 1, 5), (0, 2, 5), (0, 3, 1), (1, 1, 5), (1, 2, 1)]
+    release = released(ratings=rows, epsilon=1e4, mechanism=Greedy(steps=2))
+    assert verdict(release) == CERTIFIED and "foreign_code" not in release.report["privacy"]
+    noise = release.report["privacy"]["budget"]["training"]["noise_multiplier"]
+    for answer, users in zip(Greedy.answers, (1, 2), strict=True):
+        flat = np.concatenate([np.ravel(array) for array in answer.values()])
+        assert np.linalg.norm(flat) < users + 2 * noise * len(flat) ** 0.5
+    assert np.linalg.norm(Greedy.answers[0]["top"]) > 0.3
 
 
 def test_a_statement_made_by_hand_is_a_claim():

@@ -31,7 +31,7 @@ def test_faulty_rows_reach_the_operator_but_not_the_output(run, tmp_path):
         file.write("x,1,99,\nx,2,awful,\nx,unlisted,3,\n,3,3,\n")
     printed = run(f"{RELEASE} -o b.nbm --json")
     assert all(word in printed.err for word in ("clipped", "unreadable", "catalogue", "missing"))
-    noised = {"centre": 0, "unit": 0}
+    noised = {"centre": 0, "unit": 0, "choice": 0}
     assert json.loads(printed.out) | noised == clean | noised
     assert "one user with all their ratings" in run("info b.nbm").out
     assert 1.3 < json.loads(run("budget a.nbm b.nbm --json").out)["epsilon"] < 1.6
@@ -55,7 +55,8 @@ def test_audit_prints_its_bound_and_writes_the_curves(run):
     found = json.loads(run(f"{line} --roc roc.csv --json").out)
     assert found["epsilon_lower"] < found["stated_epsilon"] == 3
     curves = pd.read_csv("roc.csv").groupby("attack")["true_positive_rate"]
-    assert curves.last().to_dict() == {"canary": 1, "membership": 1}
+    assert {"canary", "membership", "gradient", "co-occurrence"} <= set(curves.groups)
+    assert (curves.last() == 1).all()
 
 
 def test_info_shows_only_what_ran(run):

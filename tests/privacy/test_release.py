@@ -1,3 +1,4 @@
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -11,7 +12,7 @@ from bayes_nbm.errors import InputError
 from bayes_nbm.metrics import rating_scores
 from bayes_nbm.model import Full, Interpolation, Layer, LearnedMean, Model, constraints, presets
 from bayes_nbm.model.config import changed
-from bayes_nbm.privacy import Curator, OneSample, Spend, calibrate, compose, epsilon_of
+from bayes_nbm.privacy import Curator, OneSample, Spend, calibrate, compose, curator, epsilon_of
 from bayes_nbm.privacy.forms import declared_form, private_gp_nbm, private_offsets
 from bayes_nbm.privacy.mechanisms.base import Task
 from bayes_nbm.privacy.preparation import Preparation, statistics_budget
@@ -52,6 +53,46 @@ def test_every_preset_under_every_mechanism_beats_the_global_mean(preset, mechan
     assert len(loaded.recommend({1: 5, 2: 1}, n=3)) == 3
 
 
+@pytest.mark.parametrize("kind", ["ratings", "clicks"])
+def test_private_lists_beat_private_popularity_and_survive_a_file(kind, tmp_path):
+    train, test = (part if kind == "ratings" else part.choices() for part in crowd())
+    scale = (1, 5) if kind == "ratings" else None
+    released("gp-nbm", train, epsilon=3, scale=scale, seed=0).save(tmp_path / "release.nbm")
+    release = nbm.load(tmp_path / "release.nbm")
+    ours, popularity = (
+        nbm.evaluate(fitted, test, train, n=5, by="chosen", baselines=False)["ndcg"]
+        for fitted in (release, replace(release, chooser=None))
+    )
+    assert ours > popularity
+
+
+def test_a_setting_moves_the_budget_between_lists_and_ratings():
+    few, many = (released(epsilon=1, lists=x).report["privacy"]["budget"] for x in (0.5, 1))
+    noise = {k: many[k]["noise_multiplier"] / few[k]["noise_multiplier"] for k in few}
+    assert noise["co-occurrence"] == pytest.approx((0.25 / 0.85) ** 0.5) and noise["training"] > 2
+    none = released(epsilon=1, lists=0)
+    assert none.chooser is None and "co-occurrence" not in none.report["privacy"]["budget"]
+
+
+def test_a_large_catalogue_gets_no_square_array(monkeypatch):
+    sizes, noised = [], curator.noised
+    monkeypatch.setattr(
+        curator, "noised", lambda x, *more: sizes.append(x.size) or noised(x, *more)
+    )
+    clicks = examples.ratings().choices()
+    release = released(ratings=clicks, scale=None, catalog=list(range(40_000)), epsilon=3)
+    assert max(sizes) == 40_000 and release.report["privacy"]["certified"]
+
+
+@pytest.mark.parametrize(("step", "count"), [(1, 5), (0.5, 9), (0.01, 0)])
+def test_a_release_finds_the_values_of_its_scale(step, count):
+    train, _ = crowd()
+    shifts = np.random.default_rng(0).integers(round(1 / step), size=len(train)) * step
+    train = replace(train, values=np.minimum(train.values + shifts, 5))
+    habits = released(private_offsets(), train, epsilon=3, seed=0).habits
+    assert habits.discrete * len(habits.values) == count
+
+
 def test_the_statistics_are_near_the_truth_when_noise_is_small():
     train, _ = crowd()
     census = Census.take(train, Curator(train.n_users, statistics_budget(100, 1e-5), seed=0))
@@ -65,9 +106,9 @@ def test_the_statistics_are_near_the_truth_when_noise_is_small():
 
 def test_a_script_cannot_prepare_ratings_whose_items_are_not_the_catalogues():
     ratings = examples.ratings()
-    curator = Curator(ratings.n_users, statistics_budget(1, 1e-5))
+    keeper = Curator(ratings.n_users, statistics_budget(1, 1e-5))
     with pytest.raises(InputError, match="on_catalogue"):
-        Preparation(presets.pnbm(), ratings, catalogue(), curator, epsilon=1)
+        Preparation(presets.pnbm(), ratings, catalogue(), keeper, epsilon=1)
 
 
 def test_denoising_sees_through_a_catalogue_of_unrated_items():
@@ -172,12 +213,12 @@ def test_a_changed_preset_keeps_its_changes_and_the_rest_of_its_private_form():
     model = released(presets.mpnbm(neighbours=7), epsilon=0.1).model
     assert [layer.name for layer in model.layers] == ["ones", "popularity", "year"]
     assert model.rule.neighbours == 7
-    usual, other = (declared_form(presets.gp_nbm(block=block), 3) for block in (128, 127))
+    usual, other = (declared_form(presets.gp_nbm(**rule), 3) for rule in ({}, {"block": 127}))
     assert other == usual.replace(rule=Interpolation(block=127)) == private_gp_nbm(3, 127)
     changes = {"layers": {"user": {"weight": 0.7}, "taste": {"basis": {"rank": 9}}}}
     layers = declared_form(changed(presets.gp_nbm(), changes), 3).layers
     assert (layers[0].weight, layers[0].learn_weight) == (0.7, False)
-    assert layers[3].basis == usual.layers[3].basis.replace(rank=9)
+    assert layers[4].basis == usual.layers[4].basis.replace(rank=9)
 
 
 def test_an_optional_layer_that_reads_the_ratings_is_left_out_even_if_it_does_not_say_so(caplog):

@@ -13,9 +13,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bayes_nbm.model import presets
-from bayes_nbm.privacy import Curator, PrivateMap, PrivateSgld, new_statement, on_catalogue
-from bayes_nbm.privacy.catalogue import public_items
-from bayes_nbm.privacy.release import train
+from bayes_nbm.privacy import Curator, PrivateMap, PrivateSgld
+from bayes_nbm.privacy.release import planned, train
 from bayes_nbm.recommender import storage
 from tests import examples
 from tests.privacy.releases import GENEROUS, catalogue, released
@@ -36,6 +35,7 @@ SET_UPS = {
     "paper": (presets.tanh_mpnbm(), PrivateMap(steps=2), None),
     "candidates": (examples.model("pnbm", candidates=6), PrivateMap(steps=2), None),
     "sgld": (presets.gp_nbm(), PrivateSgld(steps=2, sampling_rate=1), None),
+    "clicks": (presets.gp_nbm(), PrivateMap(), examples.items()),
 }
 NEWCOMERS = {
     "extreme": {1: 1e30, 2: -1e30, 3: 5, 4: np.inf, 5: np.nan},
@@ -52,23 +52,20 @@ class Witness(Curator):
         super().__init__(n_users, budget, seed=0)
         self.sums, self.noised, self.replay = [], [], replay
 
-    def ask(self, purpose, query):
-        def recorded(chosen):
-            self.sums.append(query(chosen))
-            return self.sums[-1]
-
-        self.noised.append(super().ask(purpose, recorded))
+    def _noised(self, purpose, sums):
+        self.sums.append(sums)
+        self.noised.append(super()._noised(purpose, sums))
         return (self.replay or self.noised)[len(self.noised) - 1]
 
 
 def run(name, ratings, replay=None):
     """The true sums, the answers given and the release."""
     model, mechanism, items = SET_UPS[name]
-    listed, budget = public_items(catalogue(), items), mechanism.budget(GENEROUS, 1e-5)
-    ratings = on_catalogue(ratings, listed.ids, (1, 5))
-    witness = Witness(ratings.n_users, budget, replay)
-    claim = new_statement(GENEROUS, 1e-5, mechanism.to_config(), budget)
-    return witness.sums, witness.noised, train(model, ratings, listed, mechanism, witness, claim)
+    ratings, scale = (ratings, (1, 5)) if name != "clicks" else (ratings[["user", "item"]], None)
+    public = {"epsilon": GENEROUS, "delta": 1e-5, "scale": scale, "catalog": catalogue()}
+    plan = planned(model, ratings, items, mechanism, {}, **public)
+    witness = Witness(plan.ratings.n_users, plan.budget, replay)
+    return witness.sums, witness.noised, train(plan, witness)
 
 
 @cache
@@ -102,7 +99,9 @@ def check_neighbour(name, ratings, folder):
 @pytest.mark.parametrize("name", SET_UPS)
 def test_one_user_moves_no_sum_past_its_bound_and_nothing_else(name, newcomer, tmp_path):
     distances = check_neighbour(name, joined(NEWCOMERS[newcomer]), tmp_path)
-    assert set(original(name)[0][-1]) == set(original(name)[2].draws)  # the latents were trained
+    sums, _, release = original(name)
+    assert ["gram"] in map(list, sums)
+    assert set(sums[-1]) == (set(release.draws) or {"gram"})  # the latents were trained
     if newcomer == "rated everything":
         assert min(distances) > 0.8  # so the bound is not met by being slack
     if newcomer == "rates unlisted items":
@@ -134,7 +133,7 @@ def test_with_fresh_noise_keys_shapes_and_metadata_are_the_same(mechanism, tmp_p
         # Which steps trained the latents follows from the noised counts.
         header["report"]["privacy"] |= {"ran": "noised", "settings": "noised"}
         shapes = {(g, k): (a.shape, a.dtype) for g in groups for k, a in groups[g].items()}
-        return header | {"centre": "noised", "unit": "noised"}, shapes
+        return header | {"centre": "noised", "unit": "noised", "choice": "noised"}, shapes
 
     nobody = pd.DataFrame({"user": [], "item": [], "rating": []})
     expected = outline(examples.ratings())
@@ -144,7 +143,10 @@ def test_with_fresh_noise_keys_shapes_and_metadata_are_the_same(mechanism, tmp_p
 
 def test_the_noise_in_a_release_is_what_its_statement_says():
     sums, answers, release = original("paper")
-    budget = release.report["privacy"]["budget"].values()
+    budget = release.report["privacy"]["budget"]
+    budget = [
+        budget[name] for name in ("counts", "moments", "co-occurrence", "offsets", "training")
+    ]
     deviations = [spend["noise_multiplier"] for spend in budget for _ in range(spend["steps"])]
     noise = [
         np.concatenate([np.ravel(answer[key] - true[key]) for key in true]) / deviation

@@ -52,7 +52,7 @@ def test_a_plausible_change_to_the_header_is_noticed(path, change):
 
 def test_every_array_is_required_and_so_is_the_checksum(path):
     header, arrays = parts(path)
-    assert header["format"] == 2
+    assert header["format"] == 3
     for lost in arrays:
         rewrite(path, header, {name: array for name, array in arrays.items() if name != lost})
         assert_refused(path, "checksum")

@@ -44,7 +44,7 @@ def test_the_default_order_is_the_chance_of_choosing_times_that_of_liking(any_fi
     assert len(lists) == 38 and lists["score"].is_monotonic_decreasing
     chances, law = any_fit.chances(lists, history), any_fit.predictive(lists, history)
     np.testing.assert_allclose(lists["score"], chances["p_chosen"] * chances["p_liked"], rtol=1e-4)
-    np.testing.assert_allclose(law.quantile(1 - chances["p_liked"].to_numpy()), 3.5, atol=1e-4)
+    np.testing.assert_allclose(chances["p_liked"], law.probabilities[:, 3:].sum(1), atol=1e-5)
     np.testing.assert_allclose(lists["prediction"], law.mean.clip(1, 5), atol=1e-5)
     chosen = any_fit.recommend(history, n=99, by="chosen")
     np.testing.assert_allclose(chosen["score"], np.sort(chances["p_chosen"])[::-1], rtol=1e-5)

@@ -85,7 +85,7 @@ def test_several_draws_make_a_mixture():
     problem = Problem.of(examples.model("tanh-mpnbm"), examples.ratings(), examples.items())
     points = [examples.random_values(problem, seed) for seed in (0, 1)]
     first, second, both = (
-        examples.at(problem, *chosen).predict(FRAME[:20], FRAME)
+        examples.without_habits(examples.at(problem, *chosen)).predict(FRAME[:20], FRAME)
         for chosen in (points[:1], points[1:], points)
     )
     inside = (first["prediction"].between(1.01, 4.99)) & (second["prediction"].between(1.01, 4.99))

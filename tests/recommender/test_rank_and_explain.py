@@ -17,7 +17,7 @@ def test_lists_are_the_best_unseen_items(any_fit, monkeypatch):
     seen = set(RATINGS.to_frame()[["user", "item"]].itertuples(index=False, name=None))
     users, items = RATINGS.user_ids.labels, any_fit.item_ids.labels
     pairs = [(user, item) for user in users for item in items if (user, item) not in seen]
-    scored = nbm.read_pairs(pairs).assign(score=any_fit.predict_draws(pairs, RATINGS)[0])
+    scored = nbm.read_pairs(pairs).assign(score=any_fit.predict(pairs, RATINGS)["prediction"])
     expected = (
         scored.sort_values(["user", "score"], ascending=[True, False]).groupby("user").head(3)
     )
@@ -27,13 +27,14 @@ def test_lists_are_the_best_unseen_items(any_fit, monkeypatch):
     assert (found["item"].to_numpy() == expected["item"].to_numpy()).mean() > 0.99
 
 
-def test_a_short_list_is_ranked_on_unclipped_scores_with_obscure_items_last(any_fit):
+def test_a_short_list_is_ranked_on_predictions_with_obscure_items_last(any_fit):
     found = any_fit.recommend(
         pd.DataFrame({"user": 0, "item": IDS[2:], "rating": 50}), by="expected", min_ratings=1
     )
     assert found["rank"].tolist() == [1, 2, 3]
     assert found["item"].iloc[-1] == 999 and found["title"].iloc[-1].startswith("Film 999")
-    assert found["score"][0] > found["score"][1] > 5 == found["prediction"][0]
+    assert found["score"][0] > found["score"][1] > 4.5
+    assert found["score"].equals(found["prediction"])
 
 
 def test_candidates_and_titles(any_fit):
@@ -52,10 +53,10 @@ def test_lower_bound_and_thompson_draws(any_fit):
     assert ranked(by="thompson", seed=0)["score"].equals(ranked(by="thompson", seed=0)["score"])
 
 
-def test_a_thompson_draw_is_one_draw_of_all_the_expected_ratings(any_fit):
+def test_a_thompson_draw_is_one_draw_of_all_the_rules_estimates(any_fit):
     rated = pd.DataFrame({"item": IDS[:6], "rating": [5, 1, 4, 2, 3, 5]})
     twins = pd.DataFrame({"user": range(2000)}).merge(rated, how="cross")
-    lists = any_fit.recommend(twins, n=50, by="thompson", seed=0)
+    lists = examples.without_habits(any_fit).recommend(twins, n=50, by="thompson", seed=0)
     draws, mean = (
         lists.pivot(index="user", columns="item", values=c) for c in ("score", "prediction")
     )
@@ -92,7 +93,7 @@ def test_the_matrices_are_labelled_and_multiply_up(any_fit):
 
 def assert_adds_up(fitted, history, item, n):
     why = fitted.explain(item, history, n=n)
-    expected = fitted.predict_draws([("u", item)], history).mean()
+    expected = fitted.predict([("u", item)], history)["prediction"].item()
     assert why.prediction == pytest.approx(expected, abs=1e-4)
     assert why.to_frame()["contribution"].sum() == pytest.approx(expected, abs=1e-4)
     assert set(why.neighbours["item"]) <= history.keys() - {item}
@@ -100,7 +101,8 @@ def assert_adds_up(fitted, history, item, n):
     if n >= len(history):
         assert why.remainder == pytest.approx(why.link, abs=1e-4)
     if fitted.model.likelihood.kind != "tanh":
-        assert why.link == pytest.approx(0, abs=1e-4)
+        estimate = fitted.predict_draws([("u", item)], history).mean()
+        assert why.link == pytest.approx(expected - estimate, abs=1e-4)
 
 
 @given(

@@ -1,7 +1,7 @@
 """The settings of the choice output, and its fit."""
 
 from dataclasses import replace
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Self
 
 import numpy as np
 from pydantic import Field
@@ -38,10 +38,9 @@ class Choice(Releasable):
     side: tuple[Kernel, ...] = Field(
         default_factory=lambda: (Tags(rank=32), Text(rank=32, titles=False), Year())
     )
-    private: dict[str, Any] | Literal[False] | None = False
 
     def adapted(self, evidence: Evidence) -> Self:
-        return self.replace(side=[kernel for kernel in self.side if kernel.available(evidence)])
+        return self.replace(side=[kernel for kernel in self.side if kernel.usable(evidence)])
 
     def features(self, evidence: Evidence, known: Tables) -> Tables:
         for kernel in self.side:

@@ -36,11 +36,18 @@ class Constraint(Part):
                 self.rows(evidence)
             except InputError as error:
                 return isinstance(error, UnpaidError)
-        return self.reads is Source.RATINGS
+        return self.reads is Source.RATINGS and getattr(self, "key", None) not in evidence.given
 
     def available(self, evidence: Evidence) -> bool:
         """Whether the data that it is made from were given."""
         return True
+
+    def usable(self, evidence: Evidence) -> bool:
+        """Whether those data are available, or the vectors that they gave before."""
+        return all(
+            factor.available(evidence) or getattr(factor, "key", None) in evidence.given
+            for factor in self.factors
+        )
 
     def rows(self, evidence: Evidence) -> Rows:
         """A function from a slice of items to their rows of Ω: [len(slice), items]."""
@@ -101,7 +108,7 @@ class Kernel(Constraint):
         return self.compare(a[self.key], b[self.key])
 
     def rows(self, evidence: Evidence) -> Rows:
-        features = jax.device_put(self.features(evidence, Tables()))
+        features = jax.device_put(evidence.given | self.features(evidence, evidence.given))
         return lambda items: np.asarray(_rows(self, features, np.arange(evidence.n_items)[items]))
 
 

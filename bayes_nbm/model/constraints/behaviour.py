@@ -1,7 +1,7 @@
 """Constraints from what users did: how they rated, what they chose to rate, and when."""
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Annotated, Any, Literal, Self
 
 import jax
 import jax.numpy as jnp
@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from bayes_nbm.errors import InputError
+from bayes_nbm.model.batches import NEVER, starts_of
 from bayes_nbm.model.compilation import compiled
 from bayes_nbm.model.constraints.base import Constraint, Direction, Kernel, Rows, distances
 from bayes_nbm.model.evidence import Evidence, Source
@@ -22,6 +23,9 @@ DENSE_CELLS = 1 << 27
 # be predicted for. Its length is √(c / (c + this)), which keeps that leak out of training.
 SHRINKAGE = 5
 PROFILE_POWER = 2 / 3
+PRIVATE_RANK = 32
+USUAL_PAIRS = 20_000  # of one user's ratings, drawn to see how far apart in time they usually are
+SPAN = SHARED.key("rating-time", "span")
 
 
 class Audience(Direction):
@@ -68,6 +72,10 @@ class Audience(Direction):
 
     def lean(self) -> Self:
         return self.replace(rank=max(self.rank // 2, 1))
+
+    def in_release(self, epsilon: float) -> Self:
+        """Its directions then come from noised co-occurrences, which show few components."""
+        return self.replace(rank=min(self.rank, PRIVATE_RANK))
 
     def profile(self, arrays: Tables, pooled: Array, count: Array) -> Array:
         """z_u [..., rank] from the sum of `count` items' loadings; zero, the average, for none."""
@@ -158,11 +166,17 @@ class Popularity(Kernel):
 
 
 class RatingTime(Constraint):
-    """exp(−|Δt| / seconds) between the moments at which one user gave two ratings."""
+    """exp(−|Δt| / seconds) between the moments at which one user gave two ratings. Two ratings
+    without times are as close as two of one user usually are.
+
+    seconds: a number, or "span" for twice the time that the training ratings cover.
+    smooth: exp(−(Δt / seconds)² / 2) instead, which carries a trend on into the future.
+    """
 
     kind = "rating-time"
     reads = Source.RATINGS
-    seconds: float = Field(gt=0, le=1e9)
+    seconds: Annotated[float, Field(gt=0, le=1e9)] | Literal["span"]
+    smooth: bool = False
 
     def available(self, evidence: Evidence) -> bool:
         return evidence.raw is not None and evidence.raw.times is not None
@@ -171,10 +185,30 @@ class RatingTime(Constraint):
         raise InputError("rating times differ from user to user, so need the interpolation rule")
 
     def features(self, evidence: Evidence, known: Tables) -> Tables:
-        return Tables()
+        ratings, random = evidence.ratings, np.random.default_rng(0)
+        assert ratings.times is not None
+        first = random.integers(len(ratings), size=USUAL_PAIRS)
+        users = ratings.users[first]
+        second = starts_of(ratings.user_counts)[users] + random.integers(ratings.user_counts[users])
+        times = ratings.times[first]
+        gaps, times = abs(times - ratings.times[second])[first != second], times[np.isfinite(times)]
+        span = np.ptp(np.quantile(times, [0.01, 0.99])) if len(times) else 0
+        features = Tables({SPAN: np.clip(2 * span, 1, 1e9)})
+        closeness = self._of(gaps[np.isfinite(gaps)], features, np)
+        return features | {self.usual_key: closeness.sum() / max(len(closeness), 1)}
 
     def between(self, a: Tables, b: Tables) -> Array:
-        return jnp.exp(-distances(a.time, b.time) / self.seconds)
+        untimed = jnp.minimum(jnp.abs(a.time)[..., :, None], jnp.abs(b.time)[..., None, :]) >= NEVER
+        closeness = self._of(distances(a.time, b.time), a, jnp)
+        return jnp.maximum(closeness, untimed * a.get(self.usual_key, 0.0))
+
+    def _of(self, gaps: Array, tables: Tables, xp: Any) -> Array:
+        steps = gaps / (tables[SPAN] if self.seconds == "span" else self.seconds)
+        return xp.exp(-(steps**2) / 2 if self.smooth else -steps)
+
+    @property
+    def usual_key(self) -> str:
+        return SHARED.key("rating-time", f"{self.seconds}{'-smooth' * self.smooth}", "usual")
 
 
 def _rated(evidence: Evidence) -> Any:

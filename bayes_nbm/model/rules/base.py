@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from bayes_nbm.errors import InputError, naming
-from bayes_nbm.model.batches import Batch, Epoch, Observations, cut_blocks
+from bayes_nbm.model.batches import NEVER, Batch, Epoch, Observations, cut_blocks
 from bayes_nbm.model.evidence import Evidence
 from bayes_nbm.model.layers import Layer
 from bayes_nbm.model.likelihoods import Gaussian, Likelihood, Noise
@@ -19,8 +19,8 @@ from bayes_nbm.model.tables import Array, Tables
 
 # Conditioning may cost the cube of a history, so solvers are given no more ratings of one user.
 LONGEST_HISTORY = 2304
-# A missing time becomes a distinct multiple of this many seconds: far from every other time.
-NEVER = 1e12
+# From this many ratings, a sliver of them is enough to validate on, and an epoch has many steps.
+MANY_RATINGS = 500_000
 
 
 class Parts(Releasable):
@@ -163,11 +163,18 @@ class Rule(Part, Releasable):
             counts, random, steps=steps, shards=shards, width=self.width, whole_users=True
         )
 
-    def training(self, model: Parts, n_ratings: int, asked: Mapping[str, Any]) -> list[dict]:
-        """Defaults for the settings of `fit` that were not `asked` for, and any to fall back on."""
+    def training(self, model: Parts, n_ratings: int, asked: Mapping[str, Any]) -> dict[str, Any]:
+        """Defaults for the settings of `fit` that were not `asked` for."""
         epochs = 8 if n_ratings < 3e6 else 6 if n_ratings < 3e7 else 3
-        epochs = min(epochs // 2 + 1, 3) if asked["fast"] else epochs
-        return [{"optimiser": "adam", "learning_rate": 0.15, "epochs": epochs, "validation": 0.0}]
+        many = n_ratings >= MANY_RATINGS
+        epochs = (2 if many else 3) if asked["fast"] else epochs
+        rate = 0.1 if many and not asked["fast"] else 0.15
+        return {"optimiser": "adam", "learning_rate": rate, "epochs": epochs, "validation": 0.0}
+
+    def curvatures(self, model: Parts, features: Tables, counts: np.ndarray) -> Array | float:
+        """About how sharply the summed squared error bends in each pair's latents, for users with
+        these counts. SGD shortens the steps that would overshoot."""
+        return 0.0
 
     def with_gradient(self, gradient: str | None) -> Self:
         if gradient == "authors":

@@ -14,12 +14,13 @@ import numpy as np
 from pydantic import Field
 
 from bayes_nbm.model.batches import Batch, Epoch, cut_blocks
+from bayes_nbm.model.layers import Layer
 from bayes_nbm.model.likelihoods import Likelihood
 from bayes_nbm.model.rules.base import Parts, Rule, Solver, apart
 from bayes_nbm.model.rules.gaussian import log_det_and_solve, whitening
 from bayes_nbm.model.rules.tiled_solver import TiledSolver
-from bayes_nbm.model.rules.tiles import noise_matrix, similarity
-from bayes_nbm.model.tables import Array, Tables
+from bayes_nbm.model.rules.tiles import amplitudes, noise_matrix, similarity
+from bayes_nbm.model.tables import ITEM, Array, Tables
 
 
 class Interpolation(Rule):
@@ -61,6 +62,11 @@ class Interpolation(Rule):
     def solver(self, model: Parts, draws: Sequence[Tables]) -> Solver:
         return TiledSolver(model, self, draws)
 
+    def factors(self, layer: Layer, tables: Tables, rows: Array, columns: Array) -> Array:
+        """The items' amplitudes are latent, and so count as part of Γ."""
+        omega, gamma = super().factors(layer, tables, rows, columns)
+        return jnp.stack([omega, gamma * amplitudes(tables.gather(rows), tables.gather(columns))])
+
     def check(self, model: Parts) -> None:
         super().check(model)
         if type(model.likelihood).response is not Likelihood.response:
@@ -89,5 +95,16 @@ def _blocks(model: Parts, tables: Tables, batch: Batch) -> tuple[Array, Array]:
     rows = tables.gather(batch.items, time=apart(batch.times))
     linked = batch.valid[:, None] & batch.valid[..., None]
     linked &= batch.segments[:, None] == batch.segments[..., None]
-    shared = jnp.where(linked, similarity(model, rows, rows), 0)
+    shared = jnp.where(linked, similarity(model, *_one_sided(rows)), 0)
     return shared + noise_matrix(shared, rows, batch.valid), model.mean.residuals(rows, batch)
+
+
+def _one_sided(rows: Tables) -> tuple[Tables, Tables]:
+    """`rows` twice. S and the gradient in it are symmetric, so each item's gradient as a column
+    equals that as a row: take that one twice, and spare the other's products."""
+    by_item = rows.along(ITEM)
+    return rows | {k: _twice(a) for k, a in by_item.items()}, rows | jax.lax.stop_gradient(by_item)
+
+
+_twice = jax.custom_jvp(lambda array: array)
+_twice.defjvps(lambda tangent, *_: 2 * tangent)

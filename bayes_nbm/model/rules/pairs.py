@@ -86,15 +86,17 @@ def square(values: Array, n_items: int) -> Array:
     return lower + lower.T
 
 
-def look_up(values: Array, tables: Tables, rows: Array, columns: Array) -> Array:
-    """[rows, columns] of a per-pair array; zero for an item with itself or a non-candidate."""
+def look_up(values: Array, tables: Tables, rows: Array, columns: Array, other: Any = 0) -> Array:
+    """[rows, columns] of a per-pair array: zero for an item with itself, `other` for a
+    non-candidate."""
     if Tables.candidates not in tables:
         high, low = jnp.maximum(rows[:, None], columns), jnp.minimum(rows[:, None], columns)
         return jnp.where(high > low, jnp.take(values, _row_start(high) + low, mode="clip"), 0)
     # Each candidate goes to the first column that is its item, or to a spare last one.
     width, candidates = len(columns), tables.candidates
     place = jnp.full(len(candidates), width).at[columns].min(jnp.arange(width))
-    result = jnp.zeros((len(rows), width + 1), values.dtype)
+    apart = jnp.pad(rows[:, None] != columns, [(0, 0), (0, 1)])
+    result = (other * apart).astype(values.dtype)
     cells = jnp.arange(len(rows))[:, None], place[candidates[rows]]
     return result.at[cells].set(values[tables.slots[rows]])[:, :width]
 

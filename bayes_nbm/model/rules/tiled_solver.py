@@ -10,15 +10,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from bayes_nbm.model.batches import Batch, Observations, pieces, starts_of
+from bayes_nbm.model.batches import NEVER, Batch, Observations, pieces, starts_of
 from bayes_nbm.model.compilation import in_parallel, served
-from bayes_nbm.model.rules.base import NEVER, Parts, Rule, Solver, Terms, apart
+from bayes_nbm.model.rules.base import Parts, Rule, Solver, Terms, apart
 from bayes_nbm.model.rules.tiles import (
     DEPTH,
     WIDTH,
     Factor,
     Goal,
     Runs,
+    amplitudes,
     condition,
     similarity,
     weights_and_duals,
@@ -183,6 +184,7 @@ def _terms_of(
         model.mean.residuals(past, given),
     )
     baseline = model.mean.baseline(row, asked.pooled, asked.totals)[0]
+    duals = duals * amplitudes(row, past)
     parts = jnp.stack([(layer.between(row, past) * duals).sum() for layer in model.layers])
     return Terms(baseline + parts.sum(), baseline, weights, residuals, parts)
 

@@ -48,7 +48,12 @@ class Factor(NamedTuple):
 
 def similarity(model: Parts, a: Tables, b: Tables) -> Any:
     """S = Σ_t φ_t (Ω_t ∘ Γ_t) between two sets of gathered items; a scalar if it is constant."""
-    return sum(layer.between(a, b) for layer in model.layers)
+    return amplitudes(a, b) * sum(layer.between(a, b) for layer in model.layers)
+
+
+def amplitudes(a: Tables, b: Tables) -> Array | float:
+    """a_i a_j, by which every layer is scaled."""
+    return a.amplitude[..., :, None] * b.amplitude[..., None, :] if Tables.amplitude in a else 1.0
 
 
 def noise_matrix(shared: Array, rows: Tables, valid: Array) -> Array:

@@ -10,10 +10,11 @@ from pydantic import Field, PositiveInt
 
 from bayes_nbm.errors import naming
 from bayes_nbm.model.batches import Batch, Epoch, deal_users
+from bayes_nbm.model.constraints import Ones
 from bayes_nbm.model.evidence import Evidence
 from bayes_nbm.model.layers import Constant, Full, Layer, omega_key
 from bayes_nbm.model.rules import pairs
-from bayes_nbm.model.rules.base import Parts, Rule, Size
+from bayes_nbm.model.rules.base import MANY_RATINGS, Parts, Rule, Size
 from bayes_nbm.model.rules.explicit import ExplicitRule, item_spreads
 from bayes_nbm.model.tables import Array, Tables
 
@@ -21,8 +22,6 @@ MOST_ITEMS_IN_FULL = 6_000  # about 2 GB in training, for three layers
 MOST_ITEMS_INDEXED = 46_000  # more pairs than this many items have overflow 32 bits
 DEFAULT_CANDIDATES = 200
 CELLS_PER_STEP = 1 << 26
-# From this many ratings, a sliver of them is enough to validate on, and gradients are steadier.
-MANY_RATINGS = 500_000
 
 
 class WeightedMean(ExplicitRule):
@@ -31,6 +30,7 @@ class WeightedMean(ExplicitRule):
     kappa: κ. At the paper's zero, the likelihood ignores the scale of S, and no MAP exists.
     neighbours: how many of the most similar ratings a prediction uses. Training uses all.
     candidates: how many of its strongest pairs each item keeps; "auto" is all on a small catalogue.
+        Other pairs keep the starting value of the layers whose Ω is all ones.
     max_cells: the most work that is begun, counted as items × (layers × items + users).
     """
 
@@ -61,13 +61,16 @@ class WeightedMean(ExplicitRule):
         return self.estimate(usable, (usable * jnp.abs(similarity)).sum(-1, keepdims=True))
 
     def similarity(self, model: Parts, tables: Tables, rows: Array, columns: Array) -> Array:
-        return pairs.look_up(tables.similarity, tables, rows, columns)
+        other = tables.get(Tables.background, 0)
+        return pairs.look_up(tables.similarity, tables, rows, columns, other)
 
     def factors(self, layer: Layer, tables: Tables, rows: Array, columns: Array) -> Array:
         both = jnp.broadcast_arrays(
             tables[omega_key(layer.name)], layer.basis.on_pairs(layer.name, tables)
         )
-        return jnp.stack([pairs.look_up(factor, tables, rows, columns) for factor in both])
+        gamma = _usual_gamma(layer) * (Tables.background in tables)
+        others = zip(both, (gamma != 0, gamma), strict=True)
+        return jnp.stack([pairs.look_up(x, tables, rows, columns, other) for x, other in others])
 
     def cost(self, model: Parts, size: Size) -> tuple[float, str | None]:
         n_items, n_layers = size.items + 1, len(model.layers)
@@ -111,6 +114,8 @@ class WeightedMean(ExplicitRule):
             index, omegas = pairs.strongest_pairs(
                 constraints, weights, evidence.popularity, min(count, n_items - 1)
             )
+            # Few of a user's items are candidates. Without the others, their level would be lost.
+            index |= Tables.of(background=sum(t.weight * _usual_gamma(t) for t in model.layers))
         omegas[np.abs(omegas) < 1e-6] = 0  # rounding errors, which a zero-mean prior would invert
         names = [omega_key(layer.name) for layer in model.layers]
         return index | item_spreads(evidence) | dict(zip(names, omegas, strict=True))
@@ -129,22 +134,37 @@ class WeightedMean(ExplicitRule):
     ) -> Epoch:
         return deal_users(counts, random, steps=steps, shards=shards)
 
-    def training(self, model: Parts, n_ratings: int, asked: Mapping[str, Any]) -> list[dict]:
+    def training(self, model: Parts, n_ratings: int, asked: Mapping[str, Any]) -> dict[str, Any]:
         many = n_ratings >= MANY_RATINGS
         adam = {
             "optimiser": "adam",
             "learning_rate": 0.02,
             "epochs": 1 if asked["fast"] else 30,
             "validation": min(0.1, (4_000 if many else 10_000) / n_ratings),
+            "patience": 1 if many else 2,
         }
         sgd = adam | {"optimiser": "sgd", "learning_rate": 0.3, "gradient": "authors"}
         sgd["batch_size"] = "largest" if many else None  # one step on few ratings overshoots
-        if asked["optimiser"]:
-            return [sgd if asked["optimiser"] == "sgd" else adam]
-        if not any(isinstance(layer.basis, Full) for layer in model.layers):
-            return [adam]
-        # SGD sums the users' gradients, and overshoots where very many share a pair of items.
-        return [sgd] if asked["learning_rate"] else [sgd, adam]
+        full = any(isinstance(layer.basis, Full) for layer in model.layers)
+        return sgd if (asked["optimiser"] or ("sgd" if full else "adam")) == "sgd" else adam
+
+    def curvatures(self, model: Parts, features: Tables, counts: np.ndarray) -> Array | float:
+        """Σ_u (∂r̂_ui / ∂Γ_ij)² over the users who share each pair, as popularity predicts."""
+        c, sizes = np.asarray(features.count), counts[counts > 1].astype(float)
+        ends = features if Tables.left in features else pairs.ends(len(c))
+        both = c[ends.left] * c[ends.right]
+        similarity, gain = np.zeros_like(both), np.zeros_like(both)
+        for layer in model.layers:
+            slope = np.float32(layer.weight) * features[omega_key(layer.name)]
+            similarity += slope * getattr(layer.basis, "start", 1)
+            gain += slope**2 * isinstance(layer.basis, Full)
+        all_pairs, other = (
+            max(float(c.sum()) ** 2 - float(c @ c), 1) / 2,
+            abs(features.get(Tables.background, 0)),
+        )
+        usual = other + both @ (np.abs(similarity) - other) / all_pairs
+        shared = np.sum((sizes / np.maximum(self.kappa + usual * (sizes - 1), 1e-6)) ** 2)
+        return gain * both * np.float32(shared / all_pairs / 2)
 
     def with_gradient(self, gradient: str | None) -> Self:
         """The authors differentiate as if the denominator were constant."""
@@ -156,6 +176,17 @@ class WeightedMean(ExplicitRule):
         return {"rule.neighbours": (10, 100), "rule.kappa": kappa} | weights
 
 
+def _usual_gamma(layer: Layer) -> float:
+    """The Γ that a pair has without a value of its own, if that pair's Ω is known to be one."""
+    if not isinstance(layer.constraint, Ones) or layer.learn_weight:
+        return 0.0
+    return (
+        layer.basis.start
+        if isinstance(layer.basis, Full)
+        else isinstance(layer.basis, Constant) * 1.0
+    )
+
+
 def neighbour_sums(tables: Tables, batch: Batch, residuals: Array) -> tuple[Array, Array]:
     """Σ_j s_ij r_uj and Σ_j |s_ij| for each rating: R S and I |S|, with S zero on its diagonal."""
     n_items, sparse = len(tables.count), Tables.candidates in tables
@@ -163,14 +194,17 @@ def neighbour_sums(tables: Tables, batch: Batch, residuals: Array) -> tuple[Arra
         tables.similarity[tables.slots] if sparse else pairs.square(tables.similarity, n_items)
     )
 
-    def sums(users: Array, items: Array, entries: Array, weights: Array) -> Array:
+    def sums(users: Array, items: Array, entries: Array, weights: Array, other: Any) -> Array:
         by_user = jnp.zeros((batch.n_segments, n_items)).at[users, items].add(entries)
         if not sparse:
             return (by_user @ weights)[users, items]
-        return (by_user[users[:, None], tables.candidates[items]] * weights[items]).sum(-1)
+        near = by_user[users[:, None], tables.candidates[items]] * (weights[items] - other)
+        rest = jax.ops.segment_sum(entries, users, batch.n_segments)[users] - entries
+        return near.sum(-1) + other * rest
 
-    over_blocks = jax.vmap(sums, (0, 0, 0, None))
+    over_blocks, other = jax.vmap(sums, (0, 0, 0, None, None)), tables.get(Tables.background, 0.0)
+    rated = batch.valid.astype(weights.dtype)
     return (
-        over_blocks(batch.segments, batch.items, residuals, weights),
-        over_blocks(batch.segments, batch.items, batch.valid.astype(weights.dtype), abs(weights)),
+        over_blocks(batch.segments, batch.items, residuals, weights, other),
+        over_blocks(batch.segments, batch.items, rated, abs(weights), abs(other)),
     )

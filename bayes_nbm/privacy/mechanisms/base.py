@@ -1,6 +1,6 @@
 """What every mechanism provides."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -8,13 +8,15 @@ import numpy as np
 from pydantic import Field
 
 from bayes_nbm.model import Model
+from bayes_nbm.model.constraints import Audience
 from bayes_nbm.model.settings import Part
 from bayes_nbm.model.tables import Values
 from bayes_nbm.privacy.accounting import Spend, calibrate
-from bayes_nbm.privacy.curator import Curator, Sums
+from bayes_nbm.privacy.curator import Curator
 from bayes_nbm.privacy.geometry import Geometry, gradient_scales, values_at
 from bayes_nbm.privacy.losses import UserLosses
 from bayes_nbm.privacy.preparation import Preparation, statistics_budget
+from bayes_nbm.privacy.terms import Sums
 from bayes_nbm.progress import tracked
 
 TRAINING = "training"
@@ -22,13 +24,19 @@ TRAINING = "training"
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """What a mechanism works with. Only `losses` reads the ratings."""
+    """What a mechanism works with. The two `noisy_` methods keep a release certified."""
 
     geometries: dict[str, Geometry]
-    losses: UserLosses
+    _losses: UserLosses
     curator: Curator
     epsilon: float
     progress: bool | None
+
+    @property
+    def losses(self) -> UserLosses:
+        """Losses and gradients without noise, for a mechanism that vouches for itself."""
+        self.curator.waive()
+        return self._losses
 
     def steps(self, count: int) -> Iterable[int]:
         return tracked(range(count), "Training", self.progress)
@@ -37,28 +45,42 @@ class Task:
         """Spend one step on Σ x_u / max(clip, ‖x_u‖) + noise, for x_u = scales ∘ ∇_z ℓ_u."""
         values = values_at(self.geometries, position)
         scales = gradient_scales(self.geometries, scales)
-        return self.curator.ask(
-            TRAINING,
-            lambda chosen: self.losses.clipped_sum(values, chosen, clip=clip, scales=scales),
-        )
+        return self.curator.ask(TRAINING, self._losses.gradients(values, clip=clip, scales=scales))
+
+    def noisy_sum(self, function: Callable[[Any, Any], Mapping[str, Any]]) -> Sums:
+        """Spend one step on Σ x_u / max(1, ‖x_u‖) + noise, for x_u = function(rated, values).
+
+        It is a JAX function of one user: the mask of their items, and their standardised ratings.
+        """
+        return self.curator.ask(TRAINING, self._losses.each_user(function))
 
 
 class Mechanism(Part):
     """Its settings, and so its budget, follow from public values only."""
 
     statistics_share: float = Field(0.3, gt=0, lt=1)  # of the budget, for counts and offsets
+    lists: float = Field(0.5, ge=0, le=1)  # from all for ratings to all that helps lists
+    co_occurrence_share: float | None = Field(None, ge=0, le=0.85)  # else it follows from `lists`
     sampling_rate: float = Field(1.0, gt=0, le=1)  # q
     steps: int | None = Field(None, ge=1, le=100_000)
 
     most_passes: ClassVar[int] = 16  # by default, each user is read no more often
 
-    def completed(self, model: Model) -> Self:
+    def completed(self, model: Model, epsilon: float) -> Self:
         passes = min(self.most_passes, model.rule.private_passes)
-        return self.replace(steps=self.steps or round(passes / self.sampling_rate))
+        steps = self.steps or round(passes / self.sampling_rate)
+        share = self.co_occurrence_share
+        if share is None:
+            # Ratings gain from co-occurrences too, once the offsets have had what they need.
+            shared = epsilon >= 2 and any(isinstance(k, Audience) for k in model.kernels)
+            usual = np.clip(0.25 + 0.2 * np.log(epsilon), 0.25, 0.7)
+            share = round(float(np.interp(self.lists, [0, 0.5, 1], [0.3 * shared, usual, 0.85])), 3)
+        return self.replace(steps=steps, co_occurrence_share=share if model.choice else 0)
 
     def budget(self, epsilon: float, delta: float) -> dict[str, Spend]:
         assert self.steps is not None
-        budget = statistics_budget(epsilon, delta, self.statistics_share)
+        shares = self.statistics_share, self.co_occurrence_share or 0
+        budget = statistics_budget(epsilon, delta, *shares)
         budget[TRAINING] = calibrate(
             epsilon,
             delta,
@@ -84,7 +106,8 @@ class Mechanism(Part):
         settings = {name: value for name, value in self.to_config().items() if name != "kind"}
         if latent_steps:
             return settings
-        return {name: settings[name] for name in ("statistics_share", "sampling_rate")}
+        kept = "statistics_share", "lists", "co_occurrence_share", "sampling_rate"
+        return {name: settings[name] for name in kept}
 
     def run(self, task: Task) -> list[Values]:
         """The positions z to release."""

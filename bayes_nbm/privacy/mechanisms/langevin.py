@@ -82,7 +82,8 @@ class OneSample(Langevin):
     most_passes = 8
 
     def budget(self, epsilon: float, delta: float) -> dict[str, Spend]:
-        return statistics_budget(epsilon * self.statistics_share, delta, share=1)
+        together = self.co_occurrence_share or 0
+        return statistics_budget(epsilon * self.statistics_share, delta, 1, together)
 
     def nominal_epsilon(self, epsilon: float) -> float:
         return epsilon * (1 - self.statistics_share)

@@ -16,6 +16,7 @@ from bayes_nbm.privacy.preparation import Preparation
 # number latents learn less than the offsets would; above, offsets get the second over the signal.
 WEAKEST_SIGNAL = 17
 OFFSETS_SIGNAL = 7
+BESIDE_CO_OCCURRENCES = 1.4  # times the first, as those have taught the strongest tastes already
 NOISE_RIDGE = 3.2
 PRIOR_RIDGE = 0.6
 
@@ -41,7 +42,8 @@ class PrivateMap(Mechanism):
         spend = curator.budget[TRAINING]
         signal = preparation.census.typical_mass * spend.sampling_rate * spend.steps**0.5
         signal /= spend.noise_multiplier
-        learns = signal > WEAKEST_SIGNAL and preparation.problem.latents
+        weakest = WEAKEST_SIGNAL * (BESIDE_CO_OCCURRENCES if self.co_occurrence_share else 1)
+        learns = signal > weakest and preparation.problem.latents
         share = OFFSETS_SIGNAL / signal if learns else 1
         preparation.refine_offsets(TRAINING, int(share * spend.steps))
 
