@@ -1,5 +1,6 @@
 """How accurate are the defaults, and do their intervals cover?"""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,15 +11,19 @@ from bayes_nbm.data import Ratings
 from bayes_nbm.evaluation.baselines import fixed_cosine, fixed_pearson
 from bayes_nbm.evaluation.cross_validation import given_and_asked
 from bayes_nbm.evaluation.scoring import baseline_scores, coverage_by_quartile
-from bayes_nbm.metrics import rmse
+from bayes_nbm.metrics import probability_scores, rmse
 from bayes_nbm.model import presets
+from bayes_nbm.model.predictive import Stars
+from bayes_nbm.recommender.prediction import central
 from experiments import contestants
 from experiments.common import SPLITS, Study
+
+PROBIT_SWEEPS = 200
 
 
 def splits(study: Study) -> None:
     """Every preset and baseline on every split, and gp-nbm's coverage by quartile."""
-    rows, quartiles = [], []
+    rows, quartiles, stars = [], [], []
     models = [fixed_pearson(), fixed_cosine(), *map(presets.resolve, presets.PRESETS)]
     for name in study.available(*SPLITS):
         train, test = study.split(name)
@@ -28,13 +33,40 @@ def splits(study: Study) -> None:
             rows.append({"data": name, "model": model.name} | nbm.evaluate(fitted, test, train))
             if model.name == "gp-nbm":
                 quartiles.append(coverage_by_quartile(fitted, test, train).assign(data=name))
+                stars.append({"data": name} | _calibration(fitted, test, train))
     train, test = study.fold(1)
     fitted = nbm.fit("gp-nbm", train, study.items("ml-100k"))
     name = "u1 with times and genres"
     rows.append({"data": name, "model": "gp-nbm"} | nbm.evaluate(fitted, test, train))
     quartiles.append(coverage_by_quartile(fitted, test, train).assign(data=name))
     study.save("accuracy", rows)
+    study.save("calibration", stars)
     study.save("coverage_by_quartile", pd.concat(quartiles))
+
+
+def _calibration(fitted: nbm.Recommender, test: Ratings, train: Ratings) -> dict[str, float]:
+    """The worst error in a value's share, and the coverage of intervals of several levels."""
+    law = fitted.predictive(test, train)
+    assert isinstance(law, Stars)
+    errors = law.probabilities.mean(axis=0) - (test.values[:, None] == law.values).mean(axis=0)
+    row = {"share_error": float(np.abs(errors).max())}
+    for level in 0.5, 0.8, 0.9, 0.99:
+        lower, upper = (law.bound(end) for end in central(level))
+        row[f"inside_{level:g}"] = float(np.mean((lower <= test.values) & (test.values <= upper)))
+    return row
+
+
+def ordered_probit(study: Study) -> None:
+    """myFM's SVD++ with an ordered probit likelihood, at rank 10. Needs myFM."""
+    rows = []
+    for name in study.available(*SPLITS):
+        train, test = study.split(name)
+        values, sweeps = np.unique(train.values), 10 if study.quick else PROBIT_SWEEPS
+        p = contestants.myfm(train.to_frame(), test.to_frame(), 10, sweeps, True, ordered=True)
+        law = Stars(p @ values, np.zeros(len(p)), values, p)
+        scores = probability_scores(test.values, law, train.scale)
+        rows.append({"data": name, "rmse": rmse(test.values, law.mean)} | scores)
+    study.save("ordered_probit", rows)
 
 
 def harder_splits(study: Study) -> None:
@@ -71,7 +103,11 @@ def extremes(study: Study) -> None:
     few = whole.users < 2500
     size = 20_000 if study.quick else 2_000_000
     frame = study.split("ml-100k")[0].to_frame()
+    steady = nbm.synthetic_ratings(1000, 300, 40_000, seed=1)
+    when = random.random(len(steady))
+    rising = replace(steady, times=3e7 * when, values=steady.values + 6 * when, scale=(1, 11))
     cases = {
+        "a strong trend, latest ratings": nbm.split(rising, test_size=0.2, by="time"),
         "two ratings a user": (whole.take(few & (place < 2)), whole.take(few & (place // 4 == 1))),
         "synthetic, 100 items": nbm.split(nbm.synthetic_ratings(size // 40, 100, size)),
         "ml-100k, 1 to 5": nbm.split(nbm.read_ratings(frame)),
@@ -81,7 +117,7 @@ def extremes(study: Study) -> None:
     }
     rows = []
     for name, (train, test) in cases.items():
-        scores = nbm.evaluate(nbm.fit("gp-nbm", train), test, train)
+        scores = nbm.evaluate(nbm.fit(presets.gp_nbm().replace(choice=None), train), test, train)
         offsets = baseline_scores(train, test)["offsets"]["rmse"]
         rows.append({"data": name, "training": len(train), "offsets_rmse": offsets} | scores)
     study.save("extremes", rows)
@@ -92,4 +128,6 @@ def _as_is(ratings: Ratings) -> Ratings:
 
 
 if __name__ == "__main__":
-    Study.from_command_line("accuracy", __doc__).run(splits, harder_splits, extremes)
+    Study.from_command_line("accuracy", __doc__).run(
+        splits, ordered_probit, harder_splits, extremes
+    )

@@ -20,7 +20,6 @@ Entry = tuple[str, str, str, dict[str, Any]]  # library, setting, function, opti
 ENTRIES: list[Entry] = [
     ("bayes-nbm", "gp-nbm", "ours", {"model": "gp-nbm"}),
     ("bayes-nbm", "gp-nbm, fast", "ours", {"model": "gp-nbm", "fast": True}),
-    ("bayes-nbm", "gp-nbm, fast, 1 epoch", "ours", {"model": "gp-nbm", "fast": True, "epochs": 1}),
     ("bayes-nbm", "untrained", "ours", {"model": str(Path(__file__).with_name("untrained.toml"))}),
     ("bayes-nbm", "mpnbm", "ours", {"model": "mpnbm"}),
     ("bayes-nbm", "mpnbm, fast", "ours", {"model": "mpnbm", "fast": True}),
@@ -44,7 +43,7 @@ ENTRIES: list[Entry] = [
     ("myFM", "SVD++, 30 sweeps", "myfm", SVD_PLUS | {"iterations": 30}),
     ("myFM", "SVD++, 200 sweeps", "myfm", SVD_PLUS | {"iterations": 200}),
 ]
-SHORT = [entry for entry in ENTRIES if entry[1] != "SVD++, 200 sweeps"]
+CLOSE = [entry for entry in ENTRIES if entry[1] in ("untrained", "SVD, tuned")]
 
 
 def peers(study: Study) -> None:
@@ -68,8 +67,8 @@ def peers(study: Study) -> None:
         files, output = (folder / "train.csv", folder / "test.csv"), folder / "predictions.npy"
         for ratings, path in zip((train, test), files, strict=True):
             nbm.write_table(ratings.to_frame(), path)
-        # In rounds, so that a slow spell of the machine does not fall on one library.
-        for entries in [ENTRIES] if study.quick else [SHORT, ENTRIES, SHORT]:
+        # The closest contests are run in rounds, so that a slow spell does not fall on one side.
+        for entries in [ENTRIES] if study.quick else [CLOSE, ENTRIES, CLOSE]:
             for library, setting, function, options in entries:
                 arguments = function, json.dumps(options), *files, output
                 cost = measure("experiments.contestants", *arguments)
@@ -94,19 +93,24 @@ def peers(study: Study) -> None:
 
 
 def plot(table: pd.DataFrame, name: str) -> Figure:
-    figure = Figure(figsize=(8, 4.8))
+    """A line joins each library's frontier: its settings that no quicker one matches."""
+    figure = Figure(figsize=(9, 4.8), layout="constrained")
     axes = figure.subplots()
-    for library, rows in table.query("library != 'bayes-nbm commands'").groupby(
-        "library", sort=False
-    ):
-        axes.scatter(rows["seconds"], rows["rmse"], label=library)
-        for setting, seconds, error in rows[["setting", "seconds", "rmse"]].to_numpy():
-            axes.annotate(setting, (seconds, error), (5, 3), textcoords="offset points", size=7)
+    table = table.query("library != 'bayes-nbm commands'").reset_index(drop=True)
+    for colour, (library, rows) in enumerate(table.groupby("library", sort=False)):
+        rows = rows.sort_values("seconds")
+        frontier = rows[rows["rmse"] <= rows["rmse"].cummin()]
+        axes.plot(frontier["seconds"], frontier["rmse"], color=f"C{colour}")
+        for letter, row in zip("abcdefgh", rows.itertuples(), strict=False):
+            label = f"{letter}  {library}: {row.setting}"
+            axes.plot(row.seconds, row.rmse, "o", color=f"C{colour}", markersize=11, label=label)
+            axes.text(
+                row.seconds, row.rmse, letter, color="white", ha="center", va="center", size=8
+            )
     axes.set(xscale="log", xlabel="seconds to fit and predict, whole process")
     axes.set(ylabel=f"test RMSE on {name}")
     axes.xaxis.set_major_formatter("{x:g}")
-    axes.margins(x=0.22)
-    axes.legend(frameon=False)
+    figure.legend(loc="outside right center", frameon=False, fontsize="small", markerscale=0.7)
     return figure
 
 

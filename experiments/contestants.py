@@ -66,9 +66,15 @@ def lenskit(
 
 
 def myfm(
-    train: pd.DataFrame, test: pd.DataFrame, rank: int, iterations: int, implicit: bool
+    train: pd.DataFrame,
+    test: pd.DataFrame,
+    rank: int,
+    iterations: int,
+    implicit: bool,
+    ordered: bool = False,
 ) -> Any:
-    """Bayesian matrix factorisation or, with `implicit`, SVD++ with both implicit sides."""
+    """Bayesian matrix factorisation or, with `implicit`, SVD++ with both implicit sides.
+    `ordered` gives each value's probability under an ordered probit."""
     import myfm
     from scipy import sparse
 
@@ -87,15 +93,17 @@ def myfm(
     def blocks(rows: slice) -> list[Any]:
         return [myfm.RelationBlock(c[rows], t) for c, t in zip(codes, tables, strict=True)]
 
-    fitted = myfm.MyFMRegressor(rank=rank).fit(
+    ratings = train["rating"].to_numpy(float)
+    fitted = (myfm.MyFMOrderedProbit if ordered else myfm.MyFMRegressor)(rank=rank).fit(
         None,
-        train["rating"].to_numpy(float),
+        np.unique(ratings, return_inverse=True)[1] if ordered else ratings,
         X_rel=blocks(slice(len(train))),
         n_iter=iterations,
         n_kept_samples=iterations - 5,
         group_shapes=groups,
     )
-    return fitted.predict(None, X_rel=blocks(slice(len(train), None)), n_workers=2)
+    predict = fitted.predict_proba if ordered else fitted.predict
+    return predict(None, X_rel=blocks(slice(len(train), None)), n_workers=2)
 
 
 def _lenskit_columns(frame: pd.DataFrame) -> pd.DataFrame:

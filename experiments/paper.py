@@ -38,7 +38,7 @@ def as_in_the_paper() -> list[Model]:
 def models(study: Study) -> None:
     """Every model, and then each with fewer and more neighbours."""
     rows, by_count = [], []
-    named = [*map(presets.resolve, presets.PRESETS)]
+    named = [_preset(name) for name in presets.PRESETS]
     for train, test in _folds(study):
         for model in [fixed_pearson(), fixed_cosine(), *as_in_the_paper(), *named]:
             fitted = nbm.fit(model, train, _catalogue(study))
@@ -65,9 +65,9 @@ def layers(study: Study) -> None:
         kept = [text if kernel.kind == "text" else kernel for kernel in kept]
         return model.replace(layers=chosen, descriptors=kept)
 
-    multi, process = presets.mpnbm(), presets.gp_nbm()
+    multi, process = _preset("mpnbm"), _preset("gp-nbm")
     extras = {"genres": ["tags"], "titles": ["text"], "release year": ["year"]}
-    times = ["minute", "session", "days"]
+    times = ["minute", "session", "days", "drift"]
     plain = [one.name for one in process.layers if one.name not in ["tags", "text", "year", *times]]
     cases = [("ones", only(multi, "ones")), ("ratings", only(multi, *RATING_LAYERS))]
     cases += [(f"+ {k}", only(multi, *RATING_LAYERS, *names)) for k, names in extras.items()]
@@ -85,7 +85,7 @@ def stability(study: Study) -> None:
     """Test error by epoch, well past the best one."""
     rows, epochs = [], 3 if study.quick else 100
     for train, test in _folds(study):
-        for model in [*as_in_the_paper(), presets.mpnbm()]:
+        for model in [*as_in_the_paper(), _preset("mpnbm")]:
             problem = Problem.of(model, train)
             settings = Training(epochs=epochs).completed(model, len(train))
             trail = descend(problem, settings, np.random.default_rng(0), Devices.of(1))
@@ -104,10 +104,14 @@ def density(study: Study) -> None:
         order = np.random.default_rng(0).permutation(len(train))
         for share in (0.5,) if study.quick else (0.1, 0.3, 1.0):
             thinned = train.take(order[: round(share * len(train))])
-            for model in fixed_cosine(), presets.pnbm(), presets.mpnbm(), presets.gp_nbm():
+            for model in fixed_cosine(), *map(_preset, ("pnbm", "mpnbm", "gp-nbm")):
                 error = _error(nbm.fit(model, thinned, catalogue), thinned, test)
                 rows.append({"model": model.name, "share": share, "rmse": error})
     _curves(study, "paper_density", _summary(rows), "share", log=True)
+
+
+def _preset(name: str) -> Model:
+    return presets.resolve(name).replace(choice=None)  # It has no part in a rating.
 
 
 def _folds(study: Study, timed: bool = False) -> Iterator[tuple[Ratings, Ratings]]:

@@ -3,48 +3,45 @@
 Releases use the system's entropy, as published ones do, so no two runs give the same figures.
 """
 
-import resource
 import sys
-import time
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
+from unittest.mock import patch
 
 import pandas as pd
 from matplotlib.figure import Figure
 
 import bayes_nbm as nbm
 from bayes_nbm.data import Items, Ratings
-from bayes_nbm.metrics import rating_scores
 from bayes_nbm.model import Model
 from bayes_nbm.model.presets import PRESETS
-from bayes_nbm.privacy import audit
+from bayes_nbm.privacy import Curator, audit
 from bayes_nbm.privacy.forms import private_offsets
 from experiments.common import Study
 
 DELTA = 1e-5
 EPSILONS = (1, 3, 10)
 MECHANISMS = ("private-map", "private-sgld", "one-sample")
+PURPOSES = ("moments", "counts", "co-occurrence", "offsets", "training")
 NEARLY_NO_NOISE = 1e4
 COLOURS = dict(zip([*PRESETS, "offsets"], ["C0", "C1", "C2", "C3", "0.4"], strict=True))
 
 
 def accuracy(study: Study) -> None:
-    """Test error of each preset and mechanism, with the seconds and memory of a release."""
+    """Test error and lists of each preset and mechanism."""
     rows = []
-    for name in study.available("ml-100k", "ml-1m"):
+    for name in study.available("ml-100k", "ml-1m", "gowalla"):
         train, test = study.split(name)
-        for preset, mechanism, epsilon, runs in _plan(name, study.quick):
+        for preset, settings, runs in _plan(name, study.quick):
             model = private_offsets() if preset == "offsets" else preset
+            lists = preset == "gp-nbm" and settings.get("mechanism") is None
             found = pd.DataFrame(
-                _measured(model, train, test, epsilon=epsilon, mechanism=mechanism)
-                for _ in range(runs)
+                _measured(model, train, test, lists, settings) for _ in range(runs)
             )
-            rows.append(
-                {"data": name, "model": preset, "mechanism": mechanism, "epsilon": epsilon}
-                | {"runs": runs, "rmse": found["rmse"].mean(), "rmse_sd": found["rmse"].std()}
-                | {"coverage": found["coverage"].mean(), "seconds": found["seconds"].max()}
-                | {"process_peak_gb": _peak_gb()}
-            )
+            row = {"data": name, "model": preset, "mechanism": "private-map", "lists": 0.5}
+            spreads = found.filter(["rmse", "ndcg"]).std().add_suffix("_sd")
+            rows.append(row | settings | {"runs": runs} | dict(found.mean()) | dict(spreads))
             print(rows[-1], file=sys.stderr)
     study.save("privacy_accuracy", rows)
 
@@ -54,17 +51,16 @@ def baselines(study: Study) -> None:
     rows = []
     for name in study.available("ml-100k", "ml-1m"):
         train, test = study.split(name)
-        error = _measured(private_offsets(), train, test, epsilon=NEARLY_NO_NOISE)["rmse"]
-        rows.append({"data": name, "model": "offsets", "rmse": error})
-        for preset in PRESETS if name == "ml-100k" else ["gp-nbm"]:
-            predicted = nbm.fit(preset, train).predict(test, train)
-            error = rating_scores(test.values, predicted)["rmse"]
-            rows.append({"data": name, "model": preset, "rmse": error})
+        error = _measured(private_offsets(), train, test, False, {"epsilon": NEARLY_NO_NOISE})
+        rows.append({"data": name, "model": "offsets", "rmse": error["rmse"]})
+        for preset in ("gp-nbm", "pnbm", "tanh-mpnbm") if name == "ml-100k" else ["gp-nbm"]:
+            scores = nbm.evaluate(nbm.fit(preset, train), test, train)
+            rows.append({"data": name, "model": preset, "rmse": scores["rmse"]})
     study.save("privacy_baselines", rows)
 
 
 def audits(study: Study) -> None:
-    """Both attacks on ml-100k, against gp-nbm and the paper's basic model."""
+    """All attacks on ml-100k, against gp-nbm and the paper's basic model."""
     train, _ = study.split("ml-100k")
 
     def too_little_noise(model: Model, ratings: Ratings, items: Items, epsilon: float) -> Any:
@@ -74,8 +70,8 @@ def audits(study: Study) -> None:
     set_ups: list[tuple[str, Any, dict[str, Any]]] = [
         *(("gp-nbm", "private-map", {"epsilon": epsilon}) for epsilon in (1, 10)),
         ("gp-nbm", "private-sgld", {"epsilon": 3}),
-        *(("pnbm", "one-sample", {"epsilon": epsilon}) for epsilon in (1, 10)),
-        ("pnbm", too_little_noise, {"epsilon": 1}),
+        ("pnbm", "one-sample", {"epsilon": 3}),
+        ("gp-nbm", too_little_noise, {"epsilon": 1}),
         ("pnbm", "map", {}),
         ("pnbm", "posterior", {"temperature": 1}),
         ("gp-nbm", "map", {}),
@@ -92,6 +88,20 @@ def audits(study: Study) -> None:
         study.save_figure("privacy_roc", _roc_figure(curves))
 
 
+def faults(study: Study) -> None:
+    """The default release at ε = 3, with the noise of one kind of query taken out."""
+    train, rows, noised = study.split("ml-100k")[0], [], Curator._noised
+    for purpose in ["training"] if study.quick else PURPOSES:
+
+        def faulty(self: Curator, asked: str, sums: Any, purpose: str = purpose) -> Any:
+            return sums if asked == purpose else noised(self, asked, sums)
+
+        with patch.object(Curator, "_noised", faulty):
+            summary = audit("gp-nbm", train, method="private-map", epsilon=3).summary()
+        rows += [{"without_noise": purpose} | row for row in summary.to_dict("records")]
+    study.save("privacy_faults", rows)
+
+
 def figures(study: Study) -> None:
     """Drawn from the tables that the other parts wrote."""
     private, plain, audited = (
@@ -102,33 +112,42 @@ def figures(study: Study) -> None:
     study.save_figure("privacy_audit", _audit_figure(audited))
 
 
-def _plan(name: str, quick: bool) -> Iterator[tuple[str, str, float, int]]:
-    """The default three times at each ε. On ml-1m the other set-ups get one run at one ε."""
-    small = name == "ml-100k"
-    epsilons = (10,) if quick else EPSILONS
-    for epsilon in (0.3, *epsilons, 30) if small and not quick else epsilons:
-        for preset in ("offsets", "gp-nbm"):
-            repeated = not quick and (small or preset == "gp-nbm")
-            yield preset, "private-map", epsilon, 3 if repeated else 1
-    for preset in PRESETS if small and not quick else ("gp-nbm", "tanh-mpnbm"):
-        for mechanism in MECHANISMS[preset == "gp-nbm" :]:
-            for epsilon in epsilons if small else (10,):
-                yield preset, mechanism, epsilon, 1
+def _plan(name: str, quick: bool) -> Iterator[tuple[str, dict[str, Any], int]]:
+    """The default three times at each ε, and likewise with all on ratings; the others once."""
+    for epsilon in (10,) if quick else EPSILONS:
+        budget: dict[str, Any] = {"epsilon": epsilon}
+        yield "gp-nbm", budget, 1 if quick else 3
+        if name == "gowalla":
+            continue
+        yield "gp-nbm", budget | {"lists": 0}, 1 if quick else 3
+        yield "gp-nbm", budget | {"lists": 1}, 1
+        yield "offsets", budget, 1
+        for preset in ("gp-nbm", "pnbm", "tanh-mpnbm") if name == "ml-100k" else ():
+            for mechanism in MECHANISMS[preset == "gp-nbm" :]:
+                yield preset, budget | {"mechanism": mechanism, "lists": 0}, 1
 
 
-def _measured(model: Model | str, train: Ratings, test: Ratings, **options: Any) -> dict[str, Any]:
-    # MovieLens numbers its films from one, and publishes their list.
-    catalog = list(range(1, 3953 if train.n_items > 1682 else 1683))
-    start = time.perf_counter()
-    released = nbm.release(model, train, delta=DELTA, scale=(1, 5), catalog=catalog, **options)
-    seconds = time.perf_counter() - start
-    return rating_scores(test.values, released.predict(test, train)) | {"seconds": seconds}
-
-
-def _peak_gb() -> float:
-    """Of everything so far, predictions too: an upper bound for the latest release."""
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return peak / (1e9 if sys.platform == "darwin" else 1e9 / 1024)
+def _measured(
+    model: Model | str, train: Ratings, test: Ratings, lists: bool, settings: dict[str, Any]
+) -> dict[str, Any]:
+    # The makers number their items without gaps, and publish the list.
+    last, rated = (
+        max(train.item_ids.labels.max(), test.item_ids.labels.max()),
+        train.kind == "ratings",
+    )
+    public = {
+        "delta": DELTA,
+        "scale": (1, 5) if rated else None,
+        "catalog": [*range(rated, last + 1)],
+    }
+    released = nbm.release(model, train, **public | settings)
+    n = (10 if rated else 20) if lists else None
+    scores = nbm.evaluate(released, test, train, n=n, baselines=False)
+    if lists:  # The same release, with its noised counts in place of its choice output.
+        popular = nbm.evaluate(replace(released, chooser=None), test, train, n=n, baselines=False)
+        scores["popularity_ndcg"] = popular["ndcg"]
+    kept = "rmse", "log_probability", "coverage", "ndcg", "popularity_ndcg"
+    return {name: scores[name] for name in kept if name in scores}
 
 
 def _name(row: Any) -> str:
@@ -141,6 +160,7 @@ def _name(row: Any) -> str:
 
 
 def _accuracy_figure(private: pd.DataFrame, plain: pd.DataFrame) -> Figure:
+    private = private.dropna(subset="rmse").query("lists == 0 or model == 'offsets'")
     names = private["data"].unique()
     figure = Figure(figsize=(12, 3.6 * len(names) + 0.4), layout="constrained")
     grid = figure.subplots(len(names), 3, sharey="row", sharex="row", squeeze=False)
@@ -166,9 +186,10 @@ def _accuracy_figure(private: pd.DataFrame, plain: pd.DataFrame) -> Figure:
 def _audit_figure(audited: pd.DataFrame) -> Figure:
     figure = Figure(figsize=(8, 5), layout="constrained")
     axes = figure.subplots()
-    for shift, (attack, rows) in zip((-0.2, 0.2), audited.groupby("attack"), strict=True):
-        places = pd.RangeIndex(len(rows))
-        axes.barh(places + shift, rows["epsilon_lower"], 0.4, label=f"audited: {attack}")
+    named = audited.assign(name=[_name(row) for _, row in audited.iterrows()])
+    rows = named.loc[named.groupby("name", sort=False)["epsilon_lower"].idxmax()]
+    places = pd.RangeIndex(len(rows))
+    axes.barh(places, rows["epsilon_lower"], 0.6, label="audited, by the strongest attack")
     axes.plot(rows["epsilon"], places, "k|", markersize=18, label="stated or nominal")
     axes.set_yticks(places, [_name(row) for _, row in rows.iterrows()])
     axes.set(xlabel="ε (audited: a 95% lower bound)", title="ml-100k")
@@ -192,4 +213,4 @@ def _roc_figure(curves: list[tuple[str, pd.DataFrame]]) -> Figure:
 
 
 if __name__ == "__main__":
-    Study.from_command_line("privacy", __doc__).run(accuracy, baselines, audits, figures)
+    Study.from_command_line("privacy", __doc__).run(accuracy, baselines, audits, faults, figures)

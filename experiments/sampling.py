@@ -5,7 +5,6 @@ from typing import Any
 
 import bayes_nbm as nbm
 from bayes_nbm.data import Ratings
-from bayes_nbm.metrics import rating_scores
 from bayes_nbm.model import Model
 from bayes_nbm.model.layers import Learned
 from bayes_nbm.recommender.recommender import Recommender
@@ -17,9 +16,9 @@ SCORED_DRAWS = 100
 
 
 def scored(fitted: Recommender, train: Ratings, test: Ratings) -> dict[str, Any]:
-    scores = rating_scores(test.values, fitted.thinned(SCORED_DRAWS).predict(test, train))
+    scores = nbm.evaluate(fitted.thinned(SCORED_DRAWS), test, train)
     row = {"method": fitted.report["method"], "draws": fitted.n_draws}
-    row |= {name: scores[name] for name in ("rmse", "log_density", "coverage")}
+    row |= {name: scores[name] for name in ("rmse", "log_probability", "coverage")}
     if "diagnostics" not in fitted.report:
         return row
     table = nbm.diagnostics(fitted)

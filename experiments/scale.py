@@ -1,4 +1,4 @@
-"""Time and memory on synthetic ratings up to the Netflix Prize's size, and on an accelerator."""
+"""Time and memory on synthetic ratings up to 25 million, and on an accelerator."""
 
 import json
 import sys
@@ -15,12 +15,13 @@ from experiments.processes import measure
 
 NETFLIX = (480_000, 17_770, 100_000_000)
 # Users, items and ratings; the model; its options.
+SMALL, LARGE = (7_000, 3_500, 1_000_000), (70_000, 10_000, 10_000_000)
+WIDE = (160_000, 60_000, 25_000_000)
 CASES: list[tuple[tuple[int, int, int], str, dict[str, Any]]] = [
-    (NETFLIX, "gp-nbm", {"epochs": 1}),
-    ((160_000, 60_000, 25_000_000), "mpnbm", {"fast": True}),
-    ((160_000, 60_000, 25_000_000), "gp-nbm", {}),
-    ((70_000, 10_000, 10_000_000), "gp-nbm", {}),
-    ((7_000, 3_500, 1_000_000), "gp-nbm", {"epochs": 6}),
+    *((size, "ratings alone", {"epochs": 6}) for size in (SMALL, LARGE)),
+    *((size, "choices alone", {}) for size in (SMALL, LARGE)),
+    (WIDE, "mpnbm", {}),
+    (WIDE, "ratings alone", {}),
 ]
 
 
@@ -48,7 +49,7 @@ def accelerator(study: Study) -> None:
 
 def synthetic(size: tuple[int, int, int], model: str, options: dict[str, Any]) -> dict[str, Any]:
     train, test = nbm.split(nbm.synthetic_ratings(*size), test_size=min(0.1, 10_000 / size[2]))
-    return fit_once(train, test, model, **options)
+    return fit_once(train.choices() if model == "choices alone" else train, test, model, **options)
 
 
 def fit_once(train: Any, test: Any, model: str, **options: Any) -> dict[str, Any]:
@@ -59,10 +60,11 @@ def fit_once(train: Any, test: Any, model: str, **options: Any) -> dict[str, Any
 
     jax.monitoring.register_event_duration_secs_listener(listen)
     start = time.perf_counter()
-    fitted = nbm.fit(model, train, **options)
+    parts = {"ratings alone": nbm.presets.gp_nbm().replace(choice=None), "choices alone": "gp-nbm"}
+    fitted = nbm.fit(parts.get(model, model), train, **options)  # type: ignore[arg-type]
     elapsed, compilation = time.perf_counter() - start, sum(compiling)
-    epochs = max(point["epoch"] for point in fitted.report["curve"])
-    return {
+    epochs = max((point["epoch"] for point in fitted.report["curve"]), default=0)
+    row = {
         "users": train.n_users,
         "items": train.n_items,
         "ratings": len(train),
@@ -70,7 +72,10 @@ def fit_once(train: Any, test: Any, model: str, **options: Any) -> dict[str, Any
         "epochs": epochs,
         "fit_seconds": elapsed,
         "compile_seconds": compilation,
-        "seconds_per_epoch": (elapsed - compilation) / epochs,
+    }
+    if not fitted.model.rated:
+        return row
+    return row | {
         "rmse": rmse(test.values, fitted.predict(test, train)["prediction"]),
         "offsets_rmse": rmse(test.values, offsets(train, test)),
     }

@@ -61,6 +61,11 @@ def _features(train: Ratings, test: Ratings, folder: Path) -> list[dict[str, Any
         "save": (lambda: fits[0].save(file), []),
         "load": (lambda: nbm.load(file), ["info", file]),
         "predict": (lambda: fits[0].predict(test, train), ["predict", *known, pairs]),
+        "predict with probabilities": (
+            lambda: fits[0].predict(test, train, probabilities=True),
+            ["predict", *known, pairs, "--probabilities"],
+        ),
+        "update": (lambda: nbm.update(fits[0], train), ["update", file, *new]),
         "recommend, one user": (
             lambda: fits[0].recommend(train, user=user),
             ["recommend", *known, "--user", user],
@@ -106,6 +111,20 @@ def ranking(study: Study) -> None:
     study.save("ranking_speed", [{"task": task, "seconds": each} for task, each in tasks.items()])
 
 
+def release(study: Study) -> None:
+    """The command, with nothing compiled beforehand. At the larger ε it also learns latents."""
+    train, rows = study.split(study.available("ml-1m")[0])[0], []
+    with tempfile.TemporaryDirectory() as folder:
+        data, catalog, model = (Path(folder, name) for name in ("r.csv", "c.csv", "m.nbm"))
+        nbm.write_table(train.to_frame(), data)
+        catalog.write_text("\n".join(["item", *map(str, range(1, 3953))]))
+        for epsilon in 3, 10:
+            public = "--epsilon", epsilon, "--delta", 1e-5, "--scale", 1, 5, "--catalog", catalog
+            cost = measure("bayes_nbm", "release", data, "-o", model, *public)
+            rows.append({"epsilon": epsilon, "seconds": cost.seconds, "gigabytes": cost.gigabytes})
+    study.save("release_speed", rows)
+
+
 def kernels(study: Study) -> None:
     """The rate of each rule's matrix products over a warm epoch, beside one large product's."""
     train = study.split(study.available("ml-1m")[0])[0]
@@ -121,7 +140,7 @@ def kernels(study: Study) -> None:
             work = 3.0 * 2 * train.n_users * train.n_items**2
         else:  # Gram matrices of ranks 128, 32 and 18, the latter two's gradients, and K⁻¹
             block = problem.epoch(np.random.default_rng(0)).width
-            work = 2 * len(train) * block * (128 + 3 * (32 + 18) + 5 / 3 * block)
+            work = 2 * len(train) * block * (128 + 2 * (32 + 18) + 5 / 3 * block)
         rate = work / epoch
         rows.append(
             {
@@ -135,4 +154,4 @@ def kernels(study: Study) -> None:
 
 
 if __name__ == "__main__":
-    Study.from_command_line("timings", __doc__).run(features, ranking, kernels)
+    Study.from_command_line("timings", __doc__).run(release, features, ranking, kernels)

@@ -33,6 +33,7 @@ STRENGTH = 0.7  # a standardised rating above the user's mean adds 1 − s times
 COUNT_POWER = 0.1  # z is divided by the item's mass to this power
 RIDGE = 0.5  # of the filter λ / (λ + ridge), in units of `floor`
 SMALL_CATALOGUE = 700  # below half of this many items, the mean eigenvalue counts for more
+DIAGONAL = 0.5  # is kept: in full, each much chosen item would make a component of its own
 # No hidden choices can teach this link. It makes a chance of about x̂ / 4, as fitted ones do.
 PHI, LINK = 50.0, [1.0, 0.0, 0.0, -6.0, 0.01, 0.0]
 SIDE_PHI = 0.1
@@ -73,6 +74,7 @@ class CoOccurrence:
             return z / np.maximum(np.linalg.norm(z, axis=1, keepdims=True), 1e-3)
 
         gram = curator.ask(CO_OCCURRENCE, Squares("gram", unit_rows, len(head)))["gram"]
+        gram[np.diag_indices(len(head))] *= DIAGONAL
         rank, edge = min(RANK, len(head)), noise * np.sqrt(2 * len(head))
         found, within = eigh((gram + gram.T) / 2, subset_by_index=(len(head) - rank, len(head) - 1))
         vectors = np.zeros((len(mass), rank))

@@ -95,7 +95,9 @@ def planned(
     request = Request(epsilon=epsilon, delta=delta, mechanism=mechanism)
     epsilon, delta = request.epsilon, request.delta
     require_budget(epsilon, delta)
-    mechanism = request.mechanism.replace(**settings).completed(model, epsilon)
+    require_apart(ratings, catalog, items)
+    listed = public_items(catalog, items)
+    mechanism = request.mechanism.replace(**settings).completed(model, epsilon, len(listed))
     if seed is not None:
         generator(seed)
     if scale is None and (model.choice is None or settings or type(mechanism) is not PrivateMap):
@@ -112,8 +114,6 @@ def planned(
         nominal=mechanism.nominal_epsilon(epsilon),
         seeded=seed is not None,
     )
-    require_apart(ratings, catalog, items)
-    listed = public_items(catalog, items)
     ratings = on_catalogue(ratings, listed.ids, scale)
     if scale and ratings.kind != "ratings":
         raise InputError(f"these are {ratings.kind}, which have no scale; leave it out")

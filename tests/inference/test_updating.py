@@ -32,7 +32,8 @@ def test_new_users_and_items_are_learned_and_what_was_known_of_items_stays():
     assert list(new.titles[new.rows(["new", 5])]) == ["New (1999)", old.titles[5]]
     assert {*new.rows(["new", 5, 2])} <= {*new.tags["war"]}
     assert new.rows([5]) not in new.tags["comedy"]
-    assert new.similar_items(3, n=1)["item"].item() == "new"
+    twins = new.matrix([3, "new"], layer="audience", of="constraint")[0]
+    assert twins[0, 1].item() == pytest.approx(twins[0, 0].item(), abs=1e-3) != 0
 
 
 def test_it_goes_on_from_the_fit_and_does_less_work():

@@ -55,21 +55,27 @@ def test_every_preset_under_every_mechanism_beats_the_global_mean(preset, mechan
 
 @pytest.mark.parametrize("kind", ["ratings", "clicks"])
 def test_private_lists_beat_private_popularity_and_survive_a_file(kind, tmp_path):
-    train, test = (part if kind == "ratings" else part.choices() for part in crowd())
+    # Each user keeps mostly to one of two halves of the catalogue.
+    user, item = np.divmod(np.arange(1000 * 40), 40)
+    chosen = np.random.default_rng(0).random(len(user)) < np.where(user % 2 == item % 2, 0.4, 0.05)
+    table = pd.DataFrame({"user": user, "item": item, "rating": 5})[chosen]
     scale = (1, 5) if kind == "ratings" else None
+    train, test = nbm.split(
+        nbm.read_ratings(table if scale else table[["user", "item"]], scale=scale)
+    )
     released("gp-nbm", train, epsilon=3, scale=scale, seed=0).save(tmp_path / "release.nbm")
     release = nbm.load(tmp_path / "release.nbm")
     ours, popularity = (
         nbm.evaluate(fitted, test, train, n=5, by="chosen", baselines=False)["ndcg"]
         for fitted in (release, replace(release, chooser=None))
     )
-    assert ours > popularity
+    assert ours > 1.3 * popularity
 
 
 def test_a_setting_moves_the_budget_between_lists_and_ratings():
     few, many = (released(epsilon=1, lists=x).report["privacy"]["budget"] for x in (0.5, 1))
     noise = {k: many[k]["noise_multiplier"] / few[k]["noise_multiplier"] for k in few}
-    assert noise["co-occurrence"] == pytest.approx((0.25 / 0.85) ** 0.5) and noise["training"] > 2
+    assert noise["co-occurrence"] == pytest.approx((0.08 / 0.85) ** 0.5) and noise["training"] > 2
     none = released(epsilon=1, lists=0)
     assert none.chooser is None and "co-occurrence" not in none.report["privacy"]["budget"]
 

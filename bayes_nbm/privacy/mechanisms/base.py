@@ -20,6 +20,7 @@ from bayes_nbm.privacy.terms import Sums
 from bayes_nbm.progress import tracked
 
 TRAINING = "training"
+FEW_ITEMS = 400
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +67,7 @@ class Mechanism(Part):
 
     most_passes: ClassVar[int] = 16  # by default, each user is read no more often
 
-    def completed(self, model: Model, epsilon: float) -> Self:
+    def completed(self, model: Model, epsilon: float, n_items: int) -> Self:
         passes = min(self.most_passes, model.rule.private_passes)
         steps = self.steps or round(passes / self.sampling_rate)
         share = self.co_occurrence_share
@@ -74,7 +75,9 @@ class Mechanism(Part):
             # Ratings gain from co-occurrences too, once the offsets have had what they need.
             shared = epsilon >= 2 and any(isinstance(k, Audience) for k in model.kernels)
             usual = np.clip(0.25 + 0.2 * np.log(epsilon), 0.25, 0.7)
-            share = round(float(np.interp(self.lists, [0, 0.5, 1], [0.3 * shared, usual, 0.85])), 3)
+            few = min(n_items / FEW_ITEMS, 1) ** 0.5  # Their noise grows as the root of the items.
+            ends = 0.3 * shared * few, usual * few, 0.85
+            share = round(float(np.interp(self.lists, [0, 0.5, 1], ends)), 3)
         return self.replace(steps=steps, co_occurrence_share=share if model.choice else 0)
 
     def budget(self, epsilon: float, delta: float) -> dict[str, Spend]:
