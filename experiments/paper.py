@@ -83,14 +83,14 @@ def layers(study: Study) -> None:
 
 def stability(study: Study) -> None:
     """Test error by epoch, well past the best one."""
-    rows, epochs = [], 3 if study.quick else 100
+    rows, epochs = [], 3 if study.quick else 50
     for train, test in _folds(study):
         for model in [*as_in_the_paper(), _preset("mpnbm")]:
             problem = Problem.of(model, train)
             settings = Training(epochs=epochs).completed(model, len(train))
             trail = descend(problem, settings, np.random.default_rng(0), Devices.of(1))
             for epoch, (values, _) in enumerate(trail):
-                if epoch in (0, 1, 2, 3, 5, 10, 20, 35, 50, 75, 100):
+                if epoch in (0, 1, 2, 3, 5, 10, 20, 35, 50):
                     draws = {name: np.array(value)[None] for name, value in values.items()}
                     error = _error(nbm.Recommender.of(problem, draws, {}), train, test)
                     rows.append({"model": model.name, "epoch": epoch, "rmse": error})

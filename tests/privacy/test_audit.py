@@ -79,7 +79,8 @@ def test_it_catches_any_one_query_without_its_noise(purpose, monkeypatch):
     )
     bounds = audited("private-map", epsilon=1).summary().set_index("attack")["epsilon_lower"]
     assert bounds[f"answer: {purpose}"] >= 3
-    assert bounds.filter(like="answer").drop(bounds.filter(like=purpose).index).max() < 1
+    answers = bounds.filter(like="answer")
+    assert answers.drop(answers.filter(like=purpose).index).max() < 1
 
 
 @pytest.mark.slow
