@@ -132,13 +132,13 @@ def _measured(
 ) -> dict[str, Any]:
     # The makers number their items without gaps, and publish the list.
     last, rated = (
-        max(train.item_ids.labels.max(), test.item_ids.labels.max()),
+        max(int(item) for part in (train, test) for item in part.item_ids.text),
         train.kind == "ratings",
     )
     public = {
         "delta": DELTA,
         "scale": (1, 5) if rated else None,
-        "catalog": [*range(rated, last + 1)],
+        "catalog": [*range(int(rated), last + 1)],
     }
     released = nbm.release(model, train, **public | settings)
     n = (10 if rated else 20) if lists else None

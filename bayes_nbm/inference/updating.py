@@ -7,15 +7,17 @@ from typing import Any
 import numpy as np
 
 from bayes_nbm.data import Items, Ratings, read_items, read_ratings
+from bayes_nbm.data.table import notice
 from bayes_nbm.errors import InputError
 from bayes_nbm.inference.devices import DeviceChoice, Devices
 from bayes_nbm.inference.map import generator, train
 from bayes_nbm.inference.training import Training
-from bayes_nbm.model.evidence import Evidence
+from bayes_nbm.model.evidence import Evidence, Source
 from bayes_nbm.recommender import transfer
 from bayes_nbm.recommender.recommender import Recommender
 
 GENTLE_RATE = 0.5  # of the usual learning rate, when little has changed
+REVALIDATED = 1.5  # once the ratings have grown so much, the number of epochs is chosen again
 
 
 def update(
@@ -51,15 +53,17 @@ def update(
     model = fitted.model.adapted(evidence)
     if lost := [layer.name for layer in fitted.model.layers if layer not in model.layers]:
         raise InputError(
-            f"the layers {', '.join(lost)} need their item data (--items) or times again; to do "
+            f"the layers {', '.join(lost)} need their data again, such as the ratings' times; to do "
             "without them, use fit"
         )
+    if side is not None and not any(k.reads is Source.ITEM_DATA for k in model.kernels):
+        notice("the model has no layer of item data, so it keeps only titles and tags; use fit")
     settings, goes_on = _training(fitted, evidence)
     attempt = Training(**settings | training).completed(model, len(ratings))
     start, on = fitted if goes_on else None, Devices.of(devices)
     new = train(model, evidence, attempt, generator(seed), on, start=start, progress=progress)
     report = new.report | {"seed": int(seed), "updates": fitted.report.get("updates", 0) + 1}
-    report["first_training"] = fitted.report.get("first_training", _trained(fitted))
+    report |= {} if attempt.validation else {"first_training": _trained(fitted)}
     titles, tags = transfer.names(fitted, evidence.items, revise=True)
     calibration = new.calibration if attempt.validation else fitted.calibration
     return replace(new, report=report, titles=titles, tags=tags, calibration=calibration)
@@ -92,7 +96,9 @@ def _on_scale_of(fitted: Recommender, ratings: Ratings) -> Ratings:
                 *fitted.scale
             )
         )
-    return replace(ratings, scale=(min(ends), max(ends)))
+    if (scale := (min(ends), max(ends))) != fitted.scale:
+        notice("the scale now runs from {:g} to {:g}; to refuse that, give --scale".format(*scale))
+    return replace(ratings, scale=scale)
 
 
 def _trained(fitted: Recommender) -> dict[str, Any]:
@@ -104,7 +110,10 @@ def _trained(fitted: Recommender) -> dict[str, Any]:
         del settings["optimiser"], settings["gradient"]
     if "best_epoch" in fitted.report:
         settings["epochs"] = fitted.report["best_epoch"]
-    return settings | {"stopped_early": "best_epoch" in fitted.report}
+    return settings | {
+        "stopped_early": "best_epoch" in fitted.report,
+        "n_ratings": fitted.report.get("n_ratings", 0),
+    }
 
 
 def _training(fitted: Recommender, evidence: Evidence) -> tuple[dict[str, Any], bool]:
@@ -117,6 +126,9 @@ def _training(fitted: Recommender, evidence: Evidence) -> tuple[dict[str, Any], 
             f"these are {counts.sum():,} {evidence.ratings.kind}, and the model was fitted on "
             f"{before.sum():,.0f}; give all of them, old and new, or use fit"
         )
+    grown = counts.sum() > REVALIDATED * settings.pop("n_ratings")
+    if settings["stopped_early"] and (grown or not settings["epochs"]):
+        settings |= {"epochs": None, "validation": None}
     # Where stopping early is what holds the fit back, each further epoch would overfit it.
     if settings.pop("stopped_early") or not (settings.get("epochs") and settings["learning_rate"]):
         return settings, False

@@ -73,10 +73,11 @@ class CoOccurrence:
             z -= np.outer(z @ popularity[head], popularity[head])
             return z / np.maximum(np.linalg.norm(z, axis=1, keepdims=True), 1e-3)
 
-        gram = curator.ask(CO_OCCURRENCE, Squares("gram", unit_rows, len(head)))["gram"]
+        gram = curator._ask(CO_OCCURRENCE, Squares("gram", unit_rows, len(head)))["gram"]
+        gram = (gram + gram.T) / 2
         gram[np.diag_indices(len(head))] *= DIAGONAL
         rank, edge = min(RANK, len(head)), noise * np.sqrt(2 * len(head))
-        found, within = eigh((gram + gram.T) / 2, subset_by_index=(len(head) - rank, len(head) - 1))
+        found, within = eigh(gram, subset_by_index=(len(head) - rank, len(head) - 1))
         vectors = np.zeros((len(mass), rank))
         vectors[head] = within[:, ::-1]
         values = np.sqrt(np.maximum(np.maximum(found[::-1], 0) ** 2 - edge**2, 0))

@@ -63,12 +63,18 @@ class Curator:
         return self._answers[name]
 
     def ask(self, purpose: str, query: Terms | UserSum) -> Sums:
-        """Spend one step of `purpose`. Every coordinate gets float64 noise, touched or not."""
+        """Spend one step of `purpose`. Every coordinate gets float64 noise, touched or not.
+
+        A query from outside the library is shown the sample of users, so nothing is `enforced`.
+        """
+        self.waive()
+        return self._ask(purpose, query)
+
+    def _ask(self, purpose: str, query: Terms | UserSum) -> Sums:
+        """For the queries that this package makes."""
         if not self.left(purpose):
             raise RuntimeError(f"the budget for {purpose} is spent")
         self._used[purpose] += 1
-        if not (isinstance(query, Terms) and type(query).__module__.startswith("bayes_nbm.")):
-            self.waive()
         chosen = self._sample(self._budget[purpose].sampling_rate)
         sums = query.total(chosen, bounded) if isinstance(query, Terms) else query(chosen)
         self._answers.update(sums.keys())

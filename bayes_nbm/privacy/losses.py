@@ -50,7 +50,7 @@ class UserLosses:
         """scales ∘ ∇ℓ_u / clip, over all latents, for the curator. `scales` must be public."""
         if not clip > 0:
             raise InputError(f"the clip must be above zero, not {clip}")
-        return Gradients(self, values, clip, scales)
+        return Gradients(self, values, float(clip), scales)
 
     def each_user(self, function: Callable[[Any, Any], Mapping[str, Any]]) -> Terms:
         """Any function of one user's mask of items and standardised ratings, for the curator."""

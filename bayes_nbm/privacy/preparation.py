@@ -30,7 +30,11 @@ def statistics_budget(
     parts = {name: (share * part, steps) for name, (part, steps) in STATISTICS.items()}
     if together:
         offsets, steps = parts["offsets"]
-        parts |= {"offsets": (offsets * (1 - together), steps), CO_OCCURRENCE: (together, 1)}
+        parts["offsets"] = offsets * (1 - together), steps
+        # Whatever the two shares, training keeps at least half of its part of the rest.
+        fitting = min((1 - together) * (1 + share) / 2 / sum(p for p, _ in parts.values()), 1)
+        parts = {name: (fitting * part, steps) for name, (part, steps) in parts.items()}
+        parts[CO_OCCURRENCE] = together, 1
     return _spends(epsilon, delta, parts)
 
 
@@ -41,8 +45,7 @@ def choices_budget(epsilon: float, delta: float) -> dict[str, Spend]:
 
 
 def _spends(epsilon: float, delta: float, parts: dict[str, tuple[float, int]]) -> dict[str, Spend]:
-    total = max(sum(part for part, _ in parts.values()), 1)
-    whole = calibrate(epsilon, delta).noise_multiplier * total**0.5
+    whole = calibrate(epsilon, delta).noise_multiplier
     return {k: Spend(whole * (n / part) ** 0.5, steps=n) for k, (part, n) in parts.items()}
 
 
@@ -55,10 +58,13 @@ class Preparation:
         rated = ratings.kind == "ratings"
         if (rated and not ratings.scale_declared) or ratings.item_ids != items.ids:
             raise InputError("the ratings must come from on_catalogue, with these items' ids")
-        self._curator, self._items, self._scale = curator, public_items(items), ratings.scale
+        self._curator, self._items = curator, public_items(items)
+        self._scale = (
+            ratings.scale if rated else (1.0, 1.0)
+        )  # That of clicks tells if there are any.
         self.census, self._kind = Census.take(ratings, curator), ratings.kind
         model = declared_form(model if rated else model.choices_only(), epsilon)
-        self._given = self.census.habits(ratings.scale).features() if model.habits else Tables()
+        self._given = self.census.habits(self._scale).features() if model.habits else Tables()
         self._together = None
         if model.choice and CO_OCCURRENCE in curator.budget:
             self._together = CoOccurrence.take(ratings, self.census, curator)

@@ -27,8 +27,8 @@ class Probed(Curator):
         self._alone, self._coins = np.arange(n_users) == user, coins
         self._scores: dict[str, np.ndarray] = {}
 
-    def ask(self, purpose: str, query: Terms | UserSum) -> Sums:
-        answer = super().ask(purpose, query)
+    def _ask(self, purpose: str, query: Terms | UserSum) -> Sums:
+        answer = super()._ask(purpose, query)
         if f"answer: {purpose}" not in self._scores or self.left(purpose) == 0:
             alone = self._alone
             vector = query.total(alone, bounded) if isinstance(query, Terms) else query(alone)

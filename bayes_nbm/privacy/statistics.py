@@ -41,20 +41,22 @@ class Census:
     def take(cls, ratings: Ratings, curator: Curator) -> Self:
         """Spend the budgets ``moments`` and ``counts``."""
         sizes = np.maximum(ratings.user_counts, 1)
-        mass = curator.ask("counts", _by_item("mass", ratings, sizes[ratings.users] ** -0.5))[
+        mass = curator._ask("counts", _by_item("mass", ratings, sizes[ratings.users] ** -0.5))[
             "mass"
         ]
         mass = denoised(mass, curator.budget["counts"].noise_multiplier)
         mass = np.append(mass, mass.min())
         if ratings.kind != "ratings":
-            users = curator.ask("moments", Rows({"sums": ratings.user_counts[:, None] > 0}))["sums"]
+            users = curator._ask("moments", Rows({"sums": ratings.user_counts[:, None] > 0}))[
+                "sums"
+            ]
             return cls(max(users[0], curator.budget["moments"].noise_multiplier, 1), 1.0, 1.0, mass)
         middle, half = np.mean(ratings.scale), np.ptp(ratings.scale) / 2
         x = np.clip((ratings.values - middle) / half, -1, 1)
         # A rating off a grid is seldom at an end of the scale, so the norm seldom exceeds one.
         columns = [np.ones(len(x)), x, 2 * x**2 - 1, *(ratings.values % s != 0 for s in STEPS)]
         means = np.stack([np.bincount(ratings.users, y, len(sizes)) / sizes for y in columns], 1)
-        sums = 3**0.5 * curator.ask("moments", Rows({"sums": means / 3**0.5}))["sums"]
+        sums = 3**0.5 * curator._ask("moments", Rows({"sums": means / 3**0.5}))["sums"]
         users, first, second = sums[:3].tolist()
         noise: float = 3**0.5 * curator.budget["moments"].noise_multiplier
         # Where the noise hides the users, imagined ones who rate uniformly take over.
@@ -144,7 +146,7 @@ class ItemOffsets:
         """Spend one step of `purpose`."""
         census, spend = self._census, curator.budget[purpose]
         slope = census.mass * census.emphasis  # of an item's sum, as its offset falls
-        answer = curator.ask(purpose, self._residuals())["residuals"]
+        answer = curator._ask(purpose, self._residuals())["residuals"]
         answer = np.append(answer, 0) / spend.sampling_rate
         precision = (spend.sampling_rate / spend.noise_multiplier) ** 2
         self._precision += precision

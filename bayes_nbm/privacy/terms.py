@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from bayes_nbm.errors import InputError
+
 Sums = dict[str, np.ndarray]
 Weigh = Callable[[np.ndarray], np.ndarray]  # from users' norms to their weights
 
@@ -56,7 +58,7 @@ class Squares(Terms):
 class EachUser(Terms):
     """x_u = function(rated, values), for one user's rows of two matrices [users, items].
 
-    JAX traces the function, so it sees neither another user nor any number that it could keep.
+    The function is traced once, on no data, and only its trace is run. So it can keep nothing.
     """
 
     function: Callable[[Any, Any], Mapping[str, Any]]
@@ -65,17 +67,21 @@ class EachUser(Terms):
 
     def total(self, chosen: np.ndarray, weigh: Weigh) -> Sums:
         import jax
+        from jax.extend.core import jaxpr_as_fun
 
         blank = np.zeros(self.rated.shape[1], np.float32)
-        shapes = jax.eval_shape(self.function, blank > 0, blank)
-        totals, each = {k: np.zeros(a.shape) for k, a in shapes.items()}, jax.vmap(self.function)
-        for users in _chunks(chosen, len(blank) + sum(a.size for a in totals.values())):
+        traced, shapes = jax.make_jaxpr(self.function, return_shape=True)(blank > 0, blank)
+        if traced.effects or "callback" in str(traced) or "custom_vmap" in str(traced):
+            raise InputError("a function of one user may not call back into Python, or print")
+        each = jax.jit(jax.vmap(jaxpr_as_fun(traced)))
+        totals = [np.zeros(shape.shape) for shape in jax.tree.leaves(shapes)]
+        for users in _chunks(chosen, len(blank) + sum(total.size for total in totals)):
             found = each(self.rated[users].toarray() > 0, self.values[users].toarray())
-            x = {name: np.asarray(a, float).reshape(len(users), -1) for name, a in found.items()}
-            weights = weigh(np.sqrt(sum(np.vecdot(a, a) for a in x.values())))
-            for name, total in totals.items():
-                total += (weights @ np.nan_to_num(x[name])).reshape(total.shape)
-        return totals
+            x = [np.asarray(part, float).reshape(len(users), -1) for part in found]
+            weights = weigh(np.sqrt(sum(np.vecdot(part, part) for part in x)))
+            for part, total in zip(x, totals, strict=True):
+                total += (weights @ np.nan_to_num(part)).reshape(total.shape)
+        return dict(jax.tree.unflatten(jax.tree.structure(shapes), totals))
 
 
 def _chunks(chosen: np.ndarray, width: int) -> list[np.ndarray]:

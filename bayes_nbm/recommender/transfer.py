@@ -77,6 +77,8 @@ def item_vectors(posterior: Posterior, side: Items, *, revise: bool) -> Tables:
     rows, evidence = np.append(posterior.rows(side.ids), -1), _without_ratings(posterior, side)
     result, replaced = Tables(), revise | (rows == len(posterior.item_ids))
     for kernel in posterior.model.kernels:
+        if kernel.reads is Source.ITEM_DATA and kernel.key not in posterior.features:
+            raise InputError(f"the model keeps no vectors of its {kernel.kind} data; fit it again")
         if kernel.reads in (Source.RATINGS, Source.COUNTS) or kernel.key not in posterior.features:
             continue
         result[kernel.key] = vectors = np.asarray(posterior.features[kernel.key])[rows]

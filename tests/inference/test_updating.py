@@ -51,6 +51,16 @@ def test_a_model_that_stopped_early_is_trained_anew_for_as_long():
     assert twice.report["training"]["epochs"] == fitted.report["best_epoch"] > 0
     np.testing.assert_array_equal(*(f.draws["pair/ones.gamma"] for f in (once, twice)))
     assert twice.calibration == fitted.calibration != 1
+    untrained = replace(fitted, report=fitted.report | {"best_epoch": 0})
+    assert nbm.update(untrained, crowd).report["best_epoch"] > 0
+
+
+def test_a_model_of_pairs_keeps_the_tags_of_items_that_the_new_data_leave_out():
+    old = examples.fitted("tanh-mpnbm")
+    new = nbm.update(old, NOW, pd.DataFrame({"item": ["new"], "genres": "War"}), epochs=0)
+    tags = (m.matrix([0, 2, 3, 4], layer="tags", of="constraint") for m in (old, new))
+    np.testing.assert_array_equal(*tags)
+    assert new.matrix([2, "new"], layer="tags", of="constraint")[0, 0, 1] > 0.5
 
 
 def test_clicks_are_updated_to_what_a_fit_gives():
@@ -63,7 +73,7 @@ def test_clicks_are_updated_to_what_a_fit_gives():
     ("name", "ratings", "message"),
     [
         ("gp-nbm", FRAME[:100], "give all of them"),
-        ("gp-nbm", FRAME.drop(columns="time"), "minute.* times again"),
+        ("gp-nbm", FRAME.drop(columns="time"), "minute.* their data again"),
         ("gp-nbm", FRAME[["user", "item"]], "these are clicks"),
         ("gp-nbm", FRAME.assign(rating=20 * FRAME["rating"]), "the model's scale is 1 to 5"),
         ("gp-nbm", None, "give the ratings"),

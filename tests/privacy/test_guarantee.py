@@ -4,6 +4,7 @@ from functools import cache
 from types import SimpleNamespace
 from typing import ClassVar
 
+import jax
 import numpy as np
 import optax
 import pandas as pd
@@ -103,6 +104,26 @@ def test_a_mechanism_that_only_asks_the_curator_is_bounded_and_certified():
         flat = np.concatenate([np.ravel(array) for array in answer.values()])
         assert np.linalg.norm(flat) < users + 2 * noise * len(flat) ** 0.5
     assert np.linalg.norm(Greedy.answers[0]["top"]) > 0.3
+
+
+def test_a_function_of_one_user_sees_no_number_and_cannot_call_back():
+    seen = []
+
+    class Nosy(Mechanism):
+        kind = "nosy"
+
+        def run(self, task):
+            task.noisy_sum(lambda rated, values: seen.append(values) or {"x": values})
+            task.noisy_sum(lambda rated, values: jax.debug.callback(seen.append, values) or {})
+
+    with pytest.raises(InputError, match="call back"):
+        released(mechanism=Nosy(steps=2))
+    (traced,) = seen
+    assert (
+        traced.shape == (42,)
+        and isinstance(traced, jax.core.Tracer)
+        and traced.to_concrete_value() is None
+    )
 
 
 def test_a_statement_made_by_hand_is_a_claim():

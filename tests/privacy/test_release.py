@@ -12,7 +12,16 @@ from bayes_nbm.errors import InputError
 from bayes_nbm.metrics import rating_scores
 from bayes_nbm.model import Full, Interpolation, Layer, LearnedMean, Model, constraints, presets
 from bayes_nbm.model.config import changed
-from bayes_nbm.privacy import Curator, OneSample, Spend, calibrate, compose, curator, epsilon_of
+from bayes_nbm.privacy import (
+    Curator,
+    OneSample,
+    PrivateMap,
+    Spend,
+    calibrate,
+    compose,
+    curator,
+    epsilon_of,
+)
 from bayes_nbm.privacy.forms import declared_form, private_gp_nbm, private_offsets
 from bayes_nbm.privacy.mechanisms.base import Task
 from bayes_nbm.privacy.preparation import Preparation, statistics_budget
@@ -78,6 +87,13 @@ def test_a_setting_moves_the_budget_between_lists_and_ratings():
     assert noise["co-occurrence"] == pytest.approx((0.08 / 0.85) ** 0.5) and noise["training"] > 2
     none = released(epsilon=1, lists=0)
     assert none.chooser is None and "co-occurrence" not in none.report["privacy"]["budget"]
+
+
+def test_training_keeps_a_part_of_the_budget_whatever_the_shares():
+    mechanism = PrivateMap(statistics_share=0.8, lists=1).completed(presets.gp_nbm(), 10, 1000)
+    training, whole = mechanism.budget(10, 1e-5)["training"], calibrate(10, 1e-5)
+    share = training.steps * (whole.noise_multiplier / training.noise_multiplier) ** 2
+    assert share == pytest.approx(0.15 * 0.2 / 2, rel=1e-3)
 
 
 def test_a_large_catalogue_gets_no_square_array(monkeypatch):

@@ -141,6 +141,13 @@ def test_with_fresh_noise_keys_shapes_and_metadata_are_the_same(mechanism, tmp_p
     assert outline(nobody) == expected
 
 
+def test_a_release_of_no_clicks_does_not_say_so(tmp_path):
+    nobody = pd.DataFrame({"user": [1], "item": ["unlisted"], "rating": 1})
+    _, answers, release = run("clicks", nobody)
+    other = run("clicks", nobody.assign(item=1), answers)[2]
+    assert saved(other, tmp_path) == saved(release, tmp_path)
+
+
 def test_the_noise_in_a_release_is_what_its_statement_says():
     sums, answers, release = original("paper")
     budget = release.report["privacy"]["budget"]

@@ -10,8 +10,8 @@ from pydantic import Field, PositiveInt
 
 from bayes_nbm.errors import naming
 from bayes_nbm.model.batches import Batch, Epoch, deal_users
-from bayes_nbm.model.constraints import Ones
-from bayes_nbm.model.evidence import Evidence
+from bayes_nbm.model.constraints import Kernel, Ones
+from bayes_nbm.model.evidence import Evidence, Source
 from bayes_nbm.model.layers import Constant, Full, Layer, omega_key
 from bayes_nbm.model.rules import pairs
 from bayes_nbm.model.rules.base import MANY_RATINGS, Parts, Rule, Size
@@ -100,10 +100,13 @@ class WeightedMean(ExplicitRule):
 
     def features(self, model: Parts, evidence: Evidence, known: Tables) -> Tables:
         n_items, count = evidence.n_items, self._kept(evidence.n_items)
-        constraints = []
+        constraints, vectors = [], Tables()
         for layer in model.layers:
             with naming(f"layer {layer.name!r}"):
                 constraints.append(layer.constraint.shared_rows(evidence))
+                for factor in layer.constraint.factors:  # An update keeps the items' vectors.
+                    if isinstance(factor, Kernel) and factor.reads is Source.ITEM_DATA:
+                        vectors |= factor.features(evidence, known | vectors)
         evidence.rows_in_use.clear()
         if count == "all":
             index, omegas = pairs.all_pairs(constraints, n_items)
@@ -118,7 +121,7 @@ class WeightedMean(ExplicitRule):
             index |= Tables.of(background=sum(t.weight * _usual_gamma(t) for t in model.layers))
         omegas[np.abs(omegas) < 1e-6] = 0  # rounding errors, which a zero-mean prior would invert
         names = [omega_key(layer.name) for layer in model.layers]
-        return index | item_spreads(evidence) | dict(zip(names, omegas, strict=True))
+        return vectors | index | item_spreads(evidence) | dict(zip(names, omegas, strict=True))
 
     def tables(self, model: Parts, tables: Tables) -> Tables:
         return Tables.of(similarity=sum(layer.on_pairs(tables) for layer in model.layers))

@@ -46,14 +46,14 @@ class Task:
         """Spend one step on Σ x_u / max(clip, ‖x_u‖) + noise, for x_u = scales ∘ ∇_z ℓ_u."""
         values = values_at(self.geometries, position)
         scales = gradient_scales(self.geometries, scales)
-        return self.curator.ask(TRAINING, self._losses.gradients(values, clip=clip, scales=scales))
+        return self.curator._ask(TRAINING, self._losses.gradients(values, clip=clip, scales=scales))
 
     def noisy_sum(self, function: Callable[[Any, Any], Mapping[str, Any]]) -> Sums:
         """Spend one step on Σ x_u / max(1, ‖x_u‖) + noise, for x_u = function(rated, values).
 
         It is a JAX function of one user: the mask of their items, and their standardised ratings.
         """
-        return self.curator.ask(TRAINING, self._losses.each_user(function))
+        return self.curator._ask(TRAINING, self._losses.each_user(function))
 
 
 class Mechanism(Part):
