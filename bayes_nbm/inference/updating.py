@@ -53,11 +53,11 @@ def update(
     model = fitted.model.adapted(evidence)
     if lost := [layer.name for layer in fitted.model.layers if layer not in model.layers]:
         raise InputError(
-            f"the layers {', '.join(lost)} need their data again, such as the ratings' times; to do "
-            "without them, use fit"
+            f"the layers {', '.join(lost)} need their data again, such as the ratings' times; "
+            "to do without them, use fit"
         )
     if side is not None and not any(k.reads is Source.ITEM_DATA for k in model.kernels):
-        notice("the model has no layer of item data, so it keeps only titles and tags; use fit")
+        notice("the model has no layer of item data, and keeps only titles and tags; see fit")
     settings, goes_on = _training(fitted, evidence)
     attempt = Training(**settings | training).completed(model, len(ratings))
     start, on = fitted if goes_on else None, Devices.of(devices)
