@@ -160,26 +160,29 @@ def _name(row: Any) -> str:
 
 
 def _accuracy_figure(private: pd.DataFrame, plain: pd.DataFrame) -> Figure:
-    private = private.dropna(subset="rmse").query("lists == 0 or model == 'offsets'")
-    names = private["data"].unique()
-    figure = Figure(figsize=(12, 3.6 * len(names) + 0.4), layout="constrained")
-    grid = figure.subplots(len(names), 3, sharey="row", sharex="row", squeeze=False)
-    for name, panels in zip(names, grid, strict=True):
-        rows = private[private["data"] == name]
-        for mechanism, axes in zip(MECHANISMS, panels, strict=True):
-            shown = rows[(rows["mechanism"] == mechanism) | (rows["model"] == "offsets")]
-            for model, line in shown.groupby("model", sort=False):
-                axes.plot(line["epsilon"], line["rmse"], "o-", color=COLOURS[model], label=model)
-            for row in plain[plain["data"] == name].itertuples():
-                axes.axhline(row.rmse, color=COLOURS[row.model], linestyle=":")
-            label = "nominal ε" if mechanism == "one-sample" else "ε"
-            axes.set(xscale="log", xlabel=label, title=f"{name}, {mechanism}")
-            axes.set_xticks(ticks := rows["epsilon"].unique(), [f"{tick:g}" for tick in ticks])
-            axes.minorticks_off()
-        panels[0].set_ylabel("test RMSE")
-    title = "solid: private; dotted: without privacy"
-    figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=5)
-    figure.suptitle(f"One user as the unit, δ = {DELTA:g} ({title})")
+    """Above, each mechanism's ratings on ml-100k; below, the default's lists on each data set."""
+    figure = Figure(figsize=(12, 7.6), layout="constrained")
+    errors, lists = figure.subplots(2, 3)
+    rows = private.query("data == 'ml-100k' and (lists == 0 or model == 'offsets')")
+    for mechanism, axes in zip(MECHANISMS, errors, strict=True):
+        shown = rows[(rows["mechanism"] == mechanism) | (rows["model"] == "offsets")]
+        for model, line in shown.groupby("model", sort=False):
+            axes.plot(line["epsilon"], line["rmse"], "o-", color=COLOURS[model], label=model)
+        for row in plain[plain["data"] == "ml-100k"].itertuples():
+            axes.axhline(row.rmse, color=COLOURS[row.model], linestyle=":")
+        axes.set(title=f"ml-100k, {mechanism}", ylabel="test RMSE; dotted without privacy")
+    usual = private.query("lists == 0.5").dropna(subset="ndcg").groupby("data", sort=False)
+    for (name, line), axes in zip(usual, lists, strict=False):
+        axes.plot(line["epsilon"], line["ndcg"], "o-", label="default release")
+        axes.plot(line["epsilon"], line["popularity_ndcg"], "o-", color="0.4", label="popularity")
+        axes.set(title=f"{name}, lists", ylabel="nDCG", ylim=0)
+    for axes in figure.axes:
+        axes.set(xscale="log", xlabel="ε")
+        axes.set_xticks(EPSILONS, map(str, EPSILONS))
+        axes.minorticks_off()
+    for axes in errors[0], lists[0]:
+        axes.legend(frameon=False)
+    figure.suptitle(f"One user as the unit, δ = {DELTA:g}")
     return figure
 
 

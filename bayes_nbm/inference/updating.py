@@ -16,7 +16,10 @@ from bayes_nbm.model.evidence import Evidence, Source
 from bayes_nbm.recommender import transfer
 from bayes_nbm.recommender.recommender import Recommender
 
-GENTLE_RATE = 0.5  # of the usual learning rate, when little has changed
+GENTLE_RATE = 0.5  # of the usual learning rate
+# Each short update leaves the fit a little further from a new one's. So once this share of the
+# ratings has changed since the last whole training, there is another.
+MOST_CHANGED = 0.2
 REVALIDATED = 1.5  # once the ratings have grown so much, the number of epochs is chosen again
 
 
@@ -58,11 +61,12 @@ def update(
         )
     if side is not None and not any(k.reads is Source.ITEM_DATA for k in model.kernels):
         notice("the model has no layer of item data, and keeps only titles and tags; see fit")
-    settings, goes_on = _training(fitted, evidence)
+    settings, changed = _training(fitted, evidence)
     attempt = Training(**settings | training).completed(model, len(ratings))
-    start, on = fitted if goes_on else None, Devices.of(devices)
+    start, on = None if changed is None else fitted, Devices.of(devices)
     new = train(model, evidence, attempt, generator(seed), on, start=start, progress=progress)
     report = new.report | {"seed": int(seed), "updates": fitted.report.get("updates", 0) + 1}
+    report["changed_since_training"] = changed or 0.0
     report |= {} if attempt.validation else {"first_training": _trained(fitted)}
     titles, tags = transfer.names(fitted, evidence.items, revise=True)
     calibration = new.calibration if attempt.validation else fitted.calibration
@@ -116,8 +120,8 @@ def _trained(fitted: Recommender) -> dict[str, Any]:
     }
 
 
-def _training(fitted: Recommender, evidence: Evidence) -> tuple[dict[str, Any], bool]:
-    """The settings of an update, and whether it starts from the fitted values."""
+def _training(fitted: Recommender, evidence: Evidence) -> tuple[dict[str, Any], float | None]:
+    """The settings of an update and, unless it starts anew, the share changed since one did."""
     settings = _trained(fitted) | {"validation": 0, "fast": False}  # its parts are lean already
     before = np.append(fitted.features.count[:-1], 0)[fitted.rows(evidence.ids)]
     counts = evidence.counts[:-1]
@@ -131,8 +135,10 @@ def _training(fitted: Recommender, evidence: Evidence) -> tuple[dict[str, Any], 
         settings |= {"epochs": None, "validation": None}
     # Where stopping early is what holds the fit back, each further epoch would overfit it.
     if settings.pop("stopped_early") or not (settings.get("epochs") and settings["learning_rate"]):
-        return settings, False
-    changed = min(np.abs(counts - before).sum() / counts.sum(), 1)
-    settings["epochs"] = max(math.ceil(min(2 * changed, 1) * settings["epochs"]), 1)
-    settings["learning_rate"] *= max(changed, GENTLE_RATE)
-    return settings, True
+        return settings, None
+    changed = float(np.abs(counts - before).sum() / counts.sum())
+    if (in_all := changed + fitted.report.get("changed_since_training", 0)) > MOST_CHANGED:
+        return settings, None
+    settings["epochs"] = max(math.ceil(2 * changed * settings["epochs"]), 1)
+    settings["learning_rate"] *= GENTLE_RATE
+    return settings, in_all

@@ -44,6 +44,13 @@ def test_it_goes_on_from_the_fit_and_does_less_work():
     assert new.report["first_training"]["epochs"] == old.report["training"]["epochs"] == 3
 
 
+def test_small_changes_add_up_to_a_whole_training():
+    stale = replace(updated(), report=updated().report | {"changed_since_training": 0.19})
+    assert updated().report["changed_since_training"] == pytest.approx(1 - len(FRAME) / len(NOW))
+    report = nbm.update(stale, FRAME).report
+    assert (report["training"]["epochs"], report["changed_since_training"]) == (3, 0)
+
+
 def test_a_model_that_stopped_early_is_trained_anew_for_as_long():
     fitted = nbm.fit("pnbm", crowd := nbm.synthetic_ratings(15_000, 12, 60_000))
     once = nbm.update(fitted, crowd)
