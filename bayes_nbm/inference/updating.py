@@ -17,6 +17,7 @@ from bayes_nbm.recommender import transfer
 from bayes_nbm.recommender.recommender import Recommender
 
 GENTLE_RATE = 0.5  # of the usual learning rate
+LEAST_EPOCHS = 0.25  # as a share of a whole training's; new items need so many
 # Each short update leaves the fit a little further from a new one's. So once this share of the
 # ratings has changed since the last whole training, there is another.
 MOST_CHANGED = 0.2
@@ -139,6 +140,6 @@ def _training(fitted: Recommender, evidence: Evidence) -> tuple[dict[str, Any], 
     changed = float(np.abs(counts - before).sum() / counts.sum())
     if (in_all := changed + fitted.report.get("changed_since_training", 0)) > MOST_CHANGED:
         return settings, None
-    settings["epochs"] = max(math.ceil(2 * changed * settings["epochs"]), 1)
+    settings["epochs"] = math.ceil(max(2 * changed, LEAST_EPOCHS) * settings["epochs"])
     settings["learning_rate"] *= GENTLE_RATE
     return settings, in_all

@@ -47,10 +47,12 @@ class Census:
         mass = denoised(mass, curator.budget["counts"].noise_multiplier)
         mass = np.append(mass, mass.min())
         if ratings.kind != "ratings":
-            users = curator._ask("moments", Rows({"sums": ratings.user_counts[:, None] > 0}))[
+            active = curator._ask("moments", Rows({"sums": ratings.user_counts[:, None] > 0}))[
                 "sums"
             ]
-            return cls(max(users[0], curator.budget["moments"].noise_multiplier, 1), 1.0, 1.0, mass)
+            return cls(
+                max(active[0], curator.budget["moments"].noise_multiplier, 1), 1.0, 1.0, mass
+            )
         middle, half = np.mean(ratings.scale), np.ptp(ratings.scale) / 2
         x = np.clip((ratings.values - middle) / half, -1, 1)
         # A rating off a grid is seldom at an end of the scale, so the norm seldom exceeds one.
