@@ -39,7 +39,7 @@ SAVED_AS = {
     "other names": "Score,note,Movie ID,User ID\n4.5,,007,1\n0,x,Amélie,1\n-3,,NA,2\n",
     "index": ",userId,movieId,rating\n0,1,007,4.5\n1,1,Amélie,0\n2,2,NA,-3\n",
     "reviews": 'user,item,rating,text\n1,007,4.5,"a\n9,9,9\n""b"""\n1,Amélie,0\n2,NA,-3,"12\n',
-    "gzip": gzip.compress(CLEAN.encode()),
+    "gzip": gzip.compress(CLEAN.encode(), mtime=0),
     "bzip2": bz2.compress(CLEAN.encode()),
     "xz": lzma.compress(CLEAN.encode()),
 }
@@ -138,7 +138,7 @@ def test_duplicates_and_empty_cells_are_counted(saved, rows, caplog):
         (CLEAN.encode("latin-1"), {"encoding": "utf-8"}, "line 3: not utf-8 text; set --encoding"),
         (CLEAN, {"encoding": "klingon"}, "not a known text encoding"),
         (b"\0\1\2" * 99, {}, "not text"),
-        (gzip.compress(CLEAN.encode())[:-12], {}, "cannot read .*ratings.csv"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], {}, "cannot read .*ratings.csv"),
         (b"PK\x03\x04broken", {}, "cannot read"),
         (b"PAR1\x15broken", {}, "cannot read"),
         (b"\xd0\xcf\x11\xe0broken", {}, "cannot read"),
