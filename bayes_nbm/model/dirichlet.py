@@ -35,6 +35,13 @@ def memberships(data: Counts, alpha: np.ndarray, weights: np.ndarray) -> np.ndar
     return special.softmax(fit, axis=1)
 
 
+def posterior_shares(counts: np.ndarray, alpha: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """[users, values]: the posterior mean after so many ratings of each value."""
+    kinds = memberships(Counts.of(counts), alpha, weights)
+    kinds /= counts.sum(axis=1, keepdims=True) + alpha.sum(axis=1)
+    return kinds @ alpha + kinds.sum(axis=1, keepdims=True) * counts
+
+
 def fit_mixture(counts: np.ndarray, overall: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """EM with Minka's fixed point. A prior draws each kind toward the `overall` counts."""
     (n_users, width), data = counts.shape, Counts.of(counts)

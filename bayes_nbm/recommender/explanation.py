@@ -59,21 +59,20 @@ def explanation(
         choice = _summed(
             posterior, histories, row, n, history.items, each, each, parts, 0, each.sum()
         )
+    main = choice
     if posterior.model.rated:
-        p_liked = (
-            prediction(posterior, histories, user, user + row)
-            .rating.above(chooser.liked_from)
-            .item()
-        )
-    main = _rating(posterior, histories, row, time, n) if posterior.model.rated else choice
+        rating = prediction(posterior, histories, user, user + row).rating
+        p_liked = rating.above(chooser.liked_from).item()
+        main = _rating(posterior, histories, row, time, n, rating.mean.item())
     assert main is not None
     p_chosen = float(expit(chooser.logits(history)[0, row]))
     return replace(main, choice=choice, p_chosen=p_chosen, p_liked=p_liked)
 
 
 def _rating(
-    posterior: Posterior, histories: Histories, row: int, time: float, n: int
+    posterior: Posterior, histories: Histories, row: int, time: float, n: int, untimed: float
 ) -> Explanation:
+    """`untimed` is the prediction for this pair without a time."""
     given, timed, unit = histories.ratings, not np.isnan(time), posterior.unit
     if (own := given.items == row).any():
         # A rating is predicted from the others, at its own time.
@@ -89,7 +88,7 @@ def _rating(
     baseline, total = (posterior.centre + unit * x.mean() for x in (drawn.baseline, drawn.mean))
     if posterior.habits is not None:
         pair = np.zeros(1, int), np.array([row]), np.array([time])
-        total = prediction(posterior, histories, *pair).rating.mean.item()
+        total = prediction(posterior, histories, *pair).rating.mean.item() if timed else untimed
     return _summed(
         posterior, histories, row, n, observed.items, *neighbours, parts, baseline, total
     )

@@ -27,6 +27,7 @@ class Histories:
     observed: Observations  # of those within `LONGEST_HISTORY`
     origins: np.ndarray
     choices: Choices  # all that they chose, rated or not
+    value_counts: np.ndarray  # [users, values], of a model with habits
 
     @classmethod
     def of(cls, posterior: Posterior, history: Ratings, user_ids: Ids, whole: bool = False) -> Self:
@@ -48,7 +49,8 @@ class Histories:
         if observed.counts.max(initial=0) > LONGEST_HISTORY and not whole:
             recent = _shortened(ratings, posterior.features.count)
             observed = observe(recent)._replace(totals=observed.totals, pooled=observed.pooled)
-        return cls(user_ids, ratings, observed, time_origins(recent), choices)
+        counts = posterior.habits.counts(ratings) if posterior.habits else np.zeros((0, 0))
+        return cls(user_ids, ratings, observed, time_origins(recent), choices, counts)
 
     @property
     def untimed(self) -> Observations:
@@ -75,9 +77,13 @@ class Histories:
 
 
 def _places(keys: np.ndarray, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+    if not len(keys):
+        return np.full(len(users), -1)
     wanted = _pair_keys(users, items)
-    places = np.searchsorted(keys, wanted)
-    return np.where(np.searchsorted(keys, wanted, "right") > places, places, -1)
+    order = np.argsort(wanted)  # In order, the searches stay in the cache.
+    places = np.empty(len(wanted), int)
+    places[order] = np.searchsorted(keys, wanted[order])
+    return np.where(keys.take(places, mode="clip") == wanted, places, -1)
 
 
 def _renumbered(history: Ratings, user_ids: Ids, item_ids: Ids) -> Ratings:

@@ -61,9 +61,10 @@ def prediction(
     own = np.full(len(users), width - 1)
     own[places >= 0] = nearest(habits.values, histories.ratings.values[places[places >= 0]])
     rows, cases = pd.factorize(users * np.int64(width) + own)
-    counts = habits.counts(histories.ratings)[cases // width]
+    counts = histories.value_counts[cases // width]
     counts -= cases[:, None] % width == np.arange(width - 1)
-    rating = habits.predictive(found.rating, counts, rows, items, posterior.scale)
+    raters = np.asarray(posterior.features.count)[items]
+    rating = habits.predictive(found.rating, counts, rows, items, raters, posterior.scale)
     narrowing = rating.deviation / found.rating.deviation
     return Prediction(rating, found.draws, narrowing * found.expected_sd)
 

@@ -1,7 +1,7 @@
 """What `fit`, `sample` and `release` return."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, Self, get_args
@@ -23,7 +23,7 @@ from bayes_nbm.recommender.histories import Histories
 from bayes_nbm.recommender.history_reading import given_to, read_history
 from bayes_nbm.recommender.naming import barred_items, find_items, item_columns, tagged_rows
 from bayes_nbm.recommender.posterior import Posterior
-from bayes_nbm.recommender.prediction import Prediction, prediction
+from bayes_nbm.recommender.prediction import Prediction, estimate, prediction
 from bayes_nbm.recommender.ranking import Order, Ranking, usual_support
 from bayes_nbm.recommender.similarity import Factor
 
@@ -63,7 +63,7 @@ class Recommender(Posterior):
 
     def predict_draws(self, pairs: Any, history: Any) -> np.ndarray:
         """The rule's estimate under each draw, unclipped and before any habit: [draws, pairs]."""
-        return self.predicted(read_pairs(pairs), history)[0].draws
+        return self.predicted(read_pairs(pairs), history, estimate)[0].draws
 
     def predictive(self, pairs: Any, history: Any) -> Predictive:
         """Each rating's distribution: `mean`, `deviation`, `quantile`, `above`, `log_density` and
@@ -263,7 +263,9 @@ class Recommender(Posterior):
                 "interval at some level or, in Python, predictive(...).above(rating)"
             )
 
-    def predicted(self, pairs: pd.DataFrame, history: Any) -> tuple[Prediction, dict[str, Any]]:
+    def predicted(
+        self, pairs: pd.DataFrame, history: Any, by: Callable[..., Prediction] = prediction
+    ) -> tuple[Prediction, dict[str, Any]]:
         """All that is known of pairs from `read_pairs`, and their `known_` columns."""
         self.model.require_rated()
         if len(history := read_history(self, history)):
@@ -276,7 +278,7 @@ class Recommender(Posterior):
         }
         _notice(known["known_user"], "pairs have a user without history")
         _notice(known["known_item"], "pairs have an item that the model does not know")
-        return prediction(self, histories, users, items, times), known
+        return by(self, histories, users, items, times), known
 
 
 def load(path: StrPath) -> Recommender:

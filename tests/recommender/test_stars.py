@@ -12,8 +12,9 @@ from scipy import special, stats
 
 import bayes_nbm as nbm
 from bayes_nbm.model import Layer, Model
+from bayes_nbm.model.dirichlet import posterior_shares
 from bayes_nbm.model.habits import Habits
-from bayes_nbm.model.predictive import Bounded, Stars
+from bayes_nbm.model.predictive import Bounded, Predictive, Stars
 from tests import examples
 
 IDS = examples.ratings().item_ids.labels.tolist()
@@ -47,11 +48,30 @@ def test_quantiles_and_draws_are_values_of_the_scale():
 def test_a_habit_is_the_posterior_mean_under_the_mixture():
     alpha, weights = np.array([[4.0, 0.1, 3], [1, 5, 2]]), np.array([0.3, 0.7])
     counts = np.array([[3, 0, 2], [0, 4, 1], [0, 0, 0]])
-    found = Habits(np.arange(3.0), True, alpha, weights, np.ones(0)).shares(counts)
+    found = posterior_shares(counts, alpha, weights)
     for n, shares in zip(counts, found, strict=True):
         fit = [stats.dirichlet_multinomial.logpmf(n, a, n.sum()) if n.any() else 0 for a in alpha]
         kinds = special.softmax(np.log(weights) + fit)
         np.testing.assert_allclose(shares, kinds @ ((alpha + n).T / (alpha + n).sum(axis=1)).T)
+
+
+@pytest.mark.parametrize("slope", [0.5, -0.5])
+def test_a_rare_item_is_lifted_along_the_line_of_means_against_popularity(slope):
+    counts = np.tile([1, 3, 9, 27], 25)
+    rows = [(u, i, 3 + slope * np.log1p(c)) for i, c in enumerate(counts) for u in range(c)]
+    ratings = nbm.read_ratings(rows)
+    lifts = Habits.fit(ratings, ratings.values, ratings.n_items).lifts
+    slopes = lifts / (np.log1p(counts + 1) - np.log1p(counts))
+    np.testing.assert_allclose(slopes, slopes[0])
+    assert 1 < slopes[0] / slope < 1.5
+
+
+def test_a_rare_item_leans_to_the_value_that_its_user_gives_most():
+    habits = Habits.alike(np.arange(1.0, 6), True, np.ones(5), 1)
+    counts, users = np.array([[5, 2, 2, 2, 30], [30, 2, 2, 2, 5]]), np.array([0, 0, 1, 1])
+    estimate, raters = Predictive(np.full(4, 3.0), np.ones(4)), np.array([1, 1000, 1, 1000])
+    mean = habits.predictive(estimate, counts, users, 0 * users, raters, (1, 5)).mean
+    assert mean[0] > mean[1] + 0.1 and mean[2] < mean[3] - 0.1
 
 
 @cache
