@@ -17,6 +17,7 @@ from bayes_nbm.model.choice.chooser import Chooser
 from bayes_nbm.model.choice.mixing import UNLEARNED
 from bayes_nbm.model.choice.weights import Neighbours
 from bayes_nbm.privacy import Curator, audit, calibrate, on_catalogue
+from bayes_nbm.privacy.cooccurrence import denoised_spectrum
 from bayes_nbm.privacy.terms import Squares
 from experiments.common import Study
 
@@ -32,9 +33,7 @@ def regression(model: Any, clicks: Ratings, items: Items, epsilon: float | None,
     if epsilon is not None:
         spend = calibrate(epsilon, DELTA)
         gram = Curator(n_users, {"G": spend}).ask("G", Squares("G", z.__getitem__, size))["G"]
-        values, vectors = np.linalg.eigh((gram + gram.T) / 2)
-        edge = spend.noise_multiplier * np.sqrt(2 * size)
-        values = np.sqrt(np.maximum(np.maximum(values, 0) ** 2 - edge**2, 0))
+        values, vectors, edge = denoised_spectrum(gram, spend.noise_multiplier, size)
         gram, precision = (vectors * values) @ vectors.T, PRECISION + edge / 2
     inverse = np.linalg.inv(gram + precision * np.eye(size))
     gamma = np.eye(size) - inverse / inverse.diagonal()

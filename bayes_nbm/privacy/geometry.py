@@ -43,7 +43,7 @@ class Geometry:
             else:
                 # Every user bears on it, so a small part of their norm is enough.
                 mass = 3 * census.users / np.prod(latent.shape) ** 0.5
-                emphasis = np.array(0.3 * latent.pace)
+                emphasis = np.array(0.2 * latent.pace)
             geometries[name] = cls(latent, mass, emphasis)
         return geometries
 

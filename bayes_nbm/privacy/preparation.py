@@ -59,9 +59,8 @@ class Preparation:
         if (rated and not ratings.scale_declared) or ratings.item_ids != items.ids:
             raise InputError("the ratings must come from on_catalogue, with these items' ids")
         self._curator, self._items = curator, public_items(items)
-        self._scale = (
-            ratings.scale if rated else (1.0, 1.0)
-        )  # That of clicks tells if there are any.
+        # The scale of clicks would tell whether there are any.
+        self._scale = ratings.scale if rated else (1.0, 1.0)
         self.census, self._kind = Census.take(ratings, curator), ratings.kind
         model = declared_form(model if rated else model.choices_only(), epsilon)
         self._given = self.census.habits(self._scale).features() if model.habits else Tables()

@@ -9,13 +9,12 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy import sparse
 from scipy.special import softmax
 
 from bayes_nbm.data import Items, Ratings
 from bayes_nbm.data.ratings import Scale
 from bayes_nbm.model import LearnedMean
-from bayes_nbm.model.evidence import DEVIATION, Evidence
+from bayes_nbm.model.evidence import DEVIATION, Evidence, user_matrix
 from bayes_nbm.model.habits import CONTINUOUS_CELLS, MOST_VALUES, Habits
 from bayes_nbm.model.tables import Tables
 from bayes_nbm.privacy.curator import Curator
@@ -41,18 +40,14 @@ class Census:
     def take(cls, ratings: Ratings, curator: Curator) -> Self:
         """Spend the budgets ``moments`` and ``counts``."""
         sizes = np.maximum(ratings.user_counts, 1)
-        mass = curator._ask("counts", _by_item("mass", ratings, sizes[ratings.users] ** -0.5))[
-            "mass"
-        ]
+        chosen = _by_item("mass", ratings, sizes[ratings.users] ** -0.5)
+        mass = curator._ask("counts", chosen)["mass"]
         mass = denoised(mass, curator.budget["counts"].noise_multiplier)
         mass = np.append(mass, mass.min())
         if ratings.kind != "ratings":
-            active = curator._ask("moments", Rows({"sums": ratings.user_counts[:, None] > 0}))[
-                "sums"
-            ]
-            return cls(
-                max(active[0], curator.budget["moments"].noise_multiplier, 1), 1.0, 1.0, mass
-            )
+            active = Rows({"sums": ratings.user_counts[:, None] > 0})
+            users = curator._ask("moments", active)["sums"][0]
+            return cls(max(users, curator.budget["moments"].noise_multiplier, 1), 1.0, 1.0, mass)
         middle, half = np.mean(ratings.scale), np.ptp(ratings.scale) / 2
         x = np.clip((ratings.values - middle) / half, -1, 1)
         # A rating off a grid is seldom at an end of the scale, so the norm seldom exceeds one.
@@ -104,8 +99,7 @@ class Census:
 
 
 def _by_item(name: str, ratings: Ratings, entries: np.ndarray) -> Rows:
-    cells = ratings.users, ratings.items
-    return Rows({name: sparse.csr_array((entries, cells), (ratings.n_users, ratings.n_items))})
+    return Rows({name: user_matrix(ratings, entries, ratings.n_items)})
 
 
 def _step(scale: Scale, off_grid: np.ndarray, users: float, noise: float) -> float | None:
@@ -164,8 +158,7 @@ class ItemOffsets:
         ratings, census = self._ratings, self._census
         users, items = ratings.users, ratings.items
         errors = (ratings.values - census.centre) / census.unit - self.values[items]
-        levels = np.bincount(users, errors, ratings.n_users) / (
-            ratings.user_counts + USER_SHRINKAGE
-        )
+        sums = np.bincount(users, errors, ratings.n_users)
+        levels = sums / (ratings.user_counts + USER_SHRINKAGE)
         errors = np.clip(errors - levels[users], -LARGEST_RESIDUAL, LARGEST_RESIDUAL)
         return _by_item("residuals", ratings, errors * census.emphasis[items])

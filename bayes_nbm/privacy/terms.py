@@ -11,11 +11,12 @@ import numpy as np
 from scipy import sparse
 
 from bayes_nbm.errors import InputError
+from bayes_nbm.model.choice.weights import slices
 
 Sums = dict[str, np.ndarray]
 Weigh = Callable[[np.ndarray], np.ndarray]  # from users' norms to their weights
 
-CELLS = 1 << 21  # of the users' vectors that are dense at once
+COPIES = 4  # of the users' vectors that are dense at once
 
 
 class Terms:
@@ -85,5 +86,5 @@ class EachUser(Terms):
 
 
 def _chunks(chosen: np.ndarray, width: int) -> list[np.ndarray]:
-    users, size = np.flatnonzero(chosen), max(CELLS // max(width, 1), 1)
-    return [users[start : start + size] for start in range(0, len(users), size)]
+    users = np.flatnonzero(chosen)
+    return [users[rows] for rows in slices(len(users), COPIES * width)]
