@@ -87,7 +87,7 @@ def stability(study: Study) -> None:
     for train, test in _folds(study):
         for model in [*as_in_the_paper(), _preset("mpnbm")]:
             problem = Problem.of(model, train)
-            settings = Training(epochs=epochs).completed(model, len(train))
+            settings = Training(epochs=epochs).completed(model, problem.evidence)
             trail = descend(problem, settings, np.random.default_rng(0), Devices.of(1))
             for epoch, (values, _) in enumerate(trail):
                 if epoch in (0, 1, 2, 3, 5, 10, 20, 35, 50):

@@ -133,7 +133,7 @@ def kernels(study: Study) -> None:
     rows = [{"kernel": "2048 × 2048 matrix product", "gflops": peak / 1e9, "share": 1.0}]
     for name in "gp-nbm", "mpnbm":
         problem = Problem.of(presets.resolve(name), train)
-        settings = Training(epochs=3).completed(problem.model, len(train))
+        settings = Training(epochs=3).completed(problem.model, problem.evidence)
         trail = descend(problem, settings, np.random.default_rng(0), Devices.of(1))
         epoch = min([seconds(trail.__next__) for _ in range(4)][2:])
         if name == "mpnbm":  # R S, I |S| and the gradient's Rᵀ G

@@ -104,9 +104,10 @@ def usual_space(
     model: Model, ratings: Ratings, items: Items | None, training: Mapping[str, Any]
 ) -> Space:
     """Ranges around the present values of the settings that matter most."""
-    model = model.adapted(Evidence.exact(ratings, items))
+    evidence = Evidence.exact(ratings, items)
+    model = model.adapted(evidence)
     keywords = {name: value for name, value in training.items() if name in Training.model_fields}
-    usual = Training(**keywords).completed(model, len(ratings))
+    usual = Training(**keywords).completed(model, evidence)
     ranges = model.rule.tuning(model)
     if not model.rated:
         ranges = {"precision": (5.0, 2000.0), "per_choice": (0.1, 10.0), "user_power": (0.1, 1.0)}

@@ -70,7 +70,7 @@ def fit(
         ratings.require_rated("validation")
         own, validation = Validation(evidence, read_ratings(validation)), 0
     model = model.adapted(evidence)
-    settings = Training(validation=validation, **training).completed(model, len(ratings))
+    settings = Training(validation=validation, **training).completed(model, evidence)
     model = model.mapped(lambda part: part.lean()) if settings.fast else model
     options: dict[str, Any] = {"own": own, "callback": callback, "progress": progress}
     random, on = generator(seed), Devices.of(devices)
@@ -152,7 +152,7 @@ def descend(
         return
 
     def plan() -> Epoch:
-        return problem.epoch(random, batch_size=settings.batch_size, shards=len(devices))
+        return problem.epoch(random, batch_size=settings.batch_size, shards=len(devices), fit=True)
 
     first = plan()
     named = settings.learning_rate is not None

@@ -45,7 +45,7 @@ def _fitted(target: Target, epochs: int | None, random: np.random.Generator) -> 
     ]
     problem = replace(target.problem, model=target.model.replace(layers=layers))
     training = Training(optimiser="adam", gradient="exact", epochs=epochs, validation=0)
-    training = training.completed(problem.model, len(problem.evidence.ratings))
+    training = training.completed(problem.model, problem.evidence)
     if epochs is None:
         training = training.replace(epochs=min(training.epochs or 0, MOST_START_EPOCHS))
     values, _ = deque(descend(problem, training, random, target.devices), maxlen=1).pop()

@@ -11,6 +11,8 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, SkipVali
 from bayes_nbm.errors import InputError
 from bayes_nbm.inference.epochs import site_of
 from bayes_nbm.model import Model, Problem
+from bayes_nbm.model.evidence import Evidence
+from bayes_nbm.model.rules.base import Size
 from bayes_nbm.model.settings import Settings
 from bayes_nbm.model.tables import PAIR, Axis
 
@@ -40,7 +42,7 @@ class Training(Settings):
     restarts: PositiveInt | None = None
     fast: bool = False
 
-    def completed(self, model: Model, n_ratings: int) -> Self:
+    def completed(self, model: Model, evidence: Evidence) -> Self:
         """These settings, with the rule's defaults for those that were left None."""
         if not model.rated:  # Its mode has a closed form, so nothing is trained or validated.
             self = self.replace(validation=0, epochs=0, restarts=1, gradient=None)
@@ -52,7 +54,7 @@ class Training(Settings):
         asked = {name: value for name, value in self if value is not None}
         asked |= {} if named else {"learning_rate": None}
         plain = self.replace(gradient="exact", restarts=1, patience=2)
-        return plain.replace(**model.rule.training(model, n_ratings, dict(self)) | asked)
+        return plain.replace(**model.rule.training(model, Size.of(evidence), dict(self)) | asked)
 
     def transformation(
         self, problem: Problem, steps: int
@@ -97,16 +99,16 @@ def sgd() -> optax.GradientTransformation:
 
 @lru_cache
 def adam(paces: tuple[tuple[str, float], ...]) -> optax.GradientTransformation:
-    """Adam, with a rate that falls linearly to zero over the second half."""
+    """Adam, with a rate that falls linearly to zero."""
     pace = dict(paces)
 
     def given(rate: Any, total_steps: Any) -> optax.GradientTransformation:
         def schedule(step: Any) -> Any:
-            return rate * jnp.clip(2 - 2 * step / total_steps, 0, 1)
+            return rate * jnp.maximum(1 - step / total_steps, 0)
 
         return optax.chain(
             # One flat vector compiles to a few kernels instead of a few for each latent.
-            optax.flatten(optax.adam(schedule, b1=0.8, b2=0.99)),
+            optax.flatten(optax.adam(schedule, b1=0.7, b2=0.99)),
             optax.stateless(lambda moves, _: {k: pace[site_of(k)] * v for k, v in moves.items()}),
         )
 

@@ -1,6 +1,5 @@
 """A fitted model, brought up to date with the ratings as they are now."""
 
-import math
 from dataclasses import replace
 from typing import Any
 
@@ -17,7 +16,7 @@ from bayes_nbm.recommender import transfer
 from bayes_nbm.recommender.recommender import Recommender
 
 GENTLE_RATE = 0.5  # of the usual learning rate
-LEAST_EPOCHS = 0.25  # as a share of a whole training's; new items need so many
+LEAST_EPOCHS = 0.2  # as a share of a whole training's; new items need so many
 # Each short update leaves the fit a little further from a new one's. So once this share of the
 # ratings has changed since the last whole training, there is another.
 MOST_CHANGED = 0.2
@@ -63,7 +62,7 @@ def update(
     if side is not None and not any(k.reads is Source.ITEM_DATA for k in model.kernels):
         notice("the model has no layer of item data, and keeps only titles and tags; see fit")
     settings, changed = _training(fitted, evidence)
-    attempt = Training(**settings | training).completed(model, len(ratings))
+    attempt = Training(**settings | training).completed(model, evidence)
     start, on = None if changed is None else fitted, Devices.of(devices)
     new = train(model, evidence, attempt, generator(seed), on, start=start, progress=progress)
     report = new.report | {"seed": int(seed), "updates": fitted.report.get("updates", 0) + 1}
@@ -140,6 +139,6 @@ def _training(fitted: Recommender, evidence: Evidence) -> tuple[dict[str, Any], 
     changed = float(np.abs(counts - before).sum() / counts.sum())
     if (in_all := changed + fitted.report.get("changed_since_training", 0)) > MOST_CHANGED:
         return settings, None
-    settings["epochs"] = math.ceil(max(2 * changed, LEAST_EPOCHS) * settings["epochs"])
+    settings["epochs"] = max(round(max(2 * changed, LEAST_EPOCHS) * settings["epochs"]), 1)
     settings["learning_rate"] *= GENTLE_RATE
     return settings, in_all

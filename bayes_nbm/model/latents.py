@@ -9,7 +9,7 @@ import numpy as np
 from bayes_nbm.model.settings import Part
 from bayes_nbm.model.tables import Array
 
-SHARED_PACE = 0.4
+SHORT_PACE = 0.6  # for a latent on which many ratings bear
 
 
 class Prior(Part):
@@ -76,13 +76,18 @@ class Latent:
 
 
 def coefficients(rows: int, columns: int, jitter: float = 0.0) -> Latent:
-    """A matrix that all items share. Every rating bears on it, so it takes short steps."""
-    return Latent((rows, columns), jitter=jitter, pace=SHARED_PACE)
+    """A matrix that all items share."""
+    return Latent((rows, columns), jitter=jitter, pace=SHORT_PACE)
+
+
+def vector(length: int, start: Array | None = None) -> Latent:
+    """One number for each item, or for each descriptor."""
+    return Latent((length,), start=start, pace=SHORT_PACE)
 
 
 def log_scale(start: float, deviation: float = 1.0) -> Latent:
-    """The logarithm of a positive number, which takes short steps too."""
-    return Latent((), mean=float(np.log(start)), deviation=deviation, pace=SHARED_PACE)
+    """The logarithm of a positive number."""
+    return Latent((), mean=float(np.log(start)), deviation=deviation, pace=SHORT_PACE)
 
 
 Latents = dict[str, Latent]

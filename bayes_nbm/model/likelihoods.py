@@ -8,7 +8,7 @@ import numpy as np
 from jax.scipy.special import gammaln
 from pydantic import Field
 
-from bayes_nbm.model.latents import Latent, Latents, log_scale
+from bayes_nbm.model.latents import Latents, log_scale, vector
 from bayes_nbm.model.predictive import Predictive, StudentPredictive
 from bayes_nbm.model.settings import Part, Releasable
 from bayes_nbm.model.tables import ITEM, SHARED, Array, Tables
@@ -34,7 +34,7 @@ class Noise(Releasable):
         spreads = {LOG_PRECISION: self.precision_spread, SLOPE: self.popularity_spread}
         latents = {key: log_scale(1.0, spread) for key, spread in spreads.items() if spread}
         spreads = {OWN_NOISE: self.item_spread, OWN_AMPLITUDE: self.amplitude_spread}
-        return latents | {key: Latent(features.count.shape) for key in spreads if spreads[key]}
+        return latents | {key: vector(len(features.count)) for key in spreads if spreads[key]}
 
     def tables(self, values: Tables) -> Tables:
         log_factor = (

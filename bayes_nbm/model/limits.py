@@ -22,9 +22,7 @@ FEATURE_COPIES, LATENT_COPIES, PROFILE_COPIES = 3, 10, 4
 
 
 def require_feasible(model: Model, evidence: Evidence) -> None:
-    # Whether a private release runs must not depend on the ratings.
-    raw, n_items = evidence.raw, len(evidence.ids)
-    size = Size(0, n_items, 0) if raw is None else Size(raw.n_users, n_items, len(raw))
+    size = Size.of(evidence)
     if size.ratings and not _described(evidence):
         rated = np.count_nonzero(evidence.counts)
         if rated >= MANY_LONE_ITEMS and size.ratings < 1.01 * rated:
@@ -34,7 +32,7 @@ def require_feasible(model: Model, evidence: Evidence) -> None:
             )
     if excess := excess_of(model, size):
         ways = ", or ".join(_ways_out(model, evidence, size)) or "use fewer ratings and items"
-        raise InputError(f"{model.name} on {n_items:,} items {excess}; {ways}")
+        raise InputError(f"{model.name} on {size.items:,} items {excess}; {ways}")
 
 
 def excess_of(model: Model, size: Size, memory: float | None = None) -> str | None:

@@ -6,8 +6,9 @@ from pydantic import Field
 
 from bayes_nbm.model.batches import Batch
 from bayes_nbm.model.constraints import Audience
+from bayes_nbm.model.constraints.behaviour import PROFILE_POWER
 from bayes_nbm.model.evidence import Evidence
-from bayes_nbm.model.latents import Latent, Latents, coefficients
+from bayes_nbm.model.latents import Latent, Latents, coefficients, vector
 from bayes_nbm.model.layers import own_key, vectors_key
 from bayes_nbm.model.settings import Part, Releasable
 from bayes_nbm.model.tables import ITEM, SHARED, Array, Tables
@@ -17,6 +18,8 @@ OWN, REGRESSION = own_key("mean"), SHARED.key("mean", "shared")
 IMPLICIT_OWN, IMPLICIT_REGRESSION = own_key("implicit"), SHARED.key("implicit", "shared")
 IMPLICIT_TASTE, IMPLICIT = SHARED.key("implicit", "taste"), ITEM.key("implicit")
 IMPLICIT_NEAR = SHARED.key("implicit", "near")
+# W_i times the mean profile, and times the item's own loadings.
+USUAL, ITSELF = ITEM.key("implicit", "usual"), ITEM.key("implicit", "itself")
 USUAL_SHRINKAGE = 10  # up to here, `LearnedMean.own` stands as it is
 
 
@@ -40,13 +43,14 @@ class Mean(Part, Releasable):
         """What each item adds to the profile of a user who rated it: [..., items, k]."""
         return tables.count[..., None][..., :0]
 
-    def baseline(self, rows: Tables, pooled: Array, count: Array) -> Array:
-        """m for gathered items, from the summed loadings and count of the user's *other* ones."""
+    def baseline(self, rows: Tables, pooled: Array, count: Array, own: Array | int = 0) -> Array:
+        """m for gathered items, from the summed loadings and the count of a user's. Where `own` is
+        one, these include the item itself, which is then left out."""
         return rows.offset
 
     def residuals(self, rows: Tables, batch: Batch) -> Array:
         """Each rating less its baseline, and zero for padding. `rows` are gathered for it."""
-        baseline = self.baseline(rows, batch.pooled - self.loadings(rows), batch.totals - 1)
+        baseline = self.baseline(rows, batch.pooled, batch.totals, own=1)
         return jnp.where(batch.valid, batch.values - baseline, 0)
 
 
@@ -105,10 +109,10 @@ class LearnedMean(Mean):
     def latents(self, features: Tables, of_layers: Latents) -> Latents:
         n_items, n_descriptors = features.descriptors.shape
         shrunk = features.mean * features.count / (features.count + 10)
-        latents = {OWN: Latent((n_items,), start=shrunk / np.float32(self.own))}
+        latents = {OWN: vector(n_items, shrunk / np.float32(self.own))}
         if self.shared:
             # The extra coefficient is an intercept: busy users pull the plain average their way.
-            latents[REGRESSION] = Latent((n_descriptors + 1,))
+            latents[REGRESSION] = vector(n_descriptors + 1)
         if self.implicit is not None:
             if self.implicit_own:
                 latents[IMPLICIT_OWN] = Latent((n_items, self.implicit.rank))
@@ -134,6 +138,8 @@ class LearnedMean(Mean):
             for layer, key, scale in self._tastes:
                 weights += scale * values[vectors_key(layer)][..., : len(values[key])] @ values[key]
             tables[IMPLICIT] = weights
+            tables[USUAL] = weights @ values[self.implicit.mean_profile_key]
+            tables[ITSELF] = (weights * self.loadings(values)).sum(-1)
         return tables
 
     def offsets_given(
@@ -152,7 +158,10 @@ class LearnedMean(Mean):
             return super().loadings(tables)
         return tables[self.implicit.loadings_key]
 
-    def baseline(self, rows: Tables, pooled: Array, count: Array) -> Array:
+    def baseline(self, rows: Tables, pooled: Array, count: Array, own: Array | int = 0) -> Array:
         if self.implicit is None:
             return rows.offset
-        return rows.offset + (self.implicit.profile(rows, pooled, count) * rows[IMPLICIT]).sum(-1)
+        # z_u · W_i, multiplied out: only one product then needs a vector for each rating.
+        summed, others = (pooled * rows[IMPLICIT]).sum(-1) - own * rows[ITSELF], count - own
+        mean = summed / jnp.maximum(others, 1) ** PROFILE_POWER
+        return rows.offset + (others > 0) * (mean - rows[USUAL])

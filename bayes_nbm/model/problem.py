@@ -21,6 +21,7 @@ from bayes_nbm.model.habits import Habits
 from bayes_nbm.model.latents import Latents
 from bayes_nbm.model.limits import require_feasible
 from bayes_nbm.model.model import Model
+from bayes_nbm.model.rules.base import Size
 from bayes_nbm.model.tables import Array, Tables, Values
 
 MOST_CELLS_BY_USER = 1 << 28  # users × the longest history
@@ -111,11 +112,13 @@ class Problem:
         *,
         batch_size: int | Literal["largest"] | None = None,
         shards: int = 1,
+        fit: bool = False,
     ) -> Epoch:
-        """A fresh shuffle, with about `batch_size` users in a step."""
+        """A fresh shuffle, with about `batch_size` users in a step. A `fit` prefers fewer."""
         counts, rule = self.observed.counts, self.model.rule
         if batch_size is None:
-            steps = max(rule.usual_steps, rule.fewest_steps(counts, self.features))
+            usual = rule.training_steps(Size.of(self.evidence)) if fit else rule.usual_steps
+            steps = max(usual, rule.fewest_steps(counts, self.features))
         elif batch_size == "largest":
             steps = rule.fewest_steps(counts, self.features)
         else:

@@ -77,11 +77,6 @@ class Audience(Direction):
         """Its directions then come from noised co-occurrences, which show few components."""
         return self.replace(rank=min(self.rank, PRIVATE_RANK))
 
-    def profile(self, arrays: Tables, pooled: Array, count: Array) -> Array:
-        """z_u [..., rank] from the sum of `count` items' loadings; zero, the average, for none."""
-        mean = pooled / jnp.maximum(count, 1)[..., None] ** PROFILE_POWER
-        return (count > 0)[..., None] * (mean - arrays[self.mean_profile_key])
-
     @property
     def loadings_key(self) -> str:
         return f"{self.key}.loadings"

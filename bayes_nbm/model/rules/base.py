@@ -19,8 +19,8 @@ from bayes_nbm.model.tables import Array, Tables
 
 # Conditioning may cost the cube of a history, so solvers are given no more ratings of one user.
 LONGEST_HISTORY = 2304
-# From this many ratings, a sliver of them is enough to validate on, and an epoch has many steps.
-MANY_RATINGS = 500_000
+# Adam gains more from further steps than from further epochs, up to about so many of each.
+EPOCH_STEPS, FIT_STEPS = 80, 400
 
 
 class Parts(Releasable):
@@ -37,6 +37,12 @@ class Size(NamedTuple):
     users: int
     items: int
     ratings: int
+
+    @classmethod
+    def of(cls, evidence: Evidence) -> "Size":
+        """Whether a private release runs must not depend on the ratings, so there it has none."""
+        raw, n_items = evidence.raw, len(evidence.ids)
+        return cls(0, n_items, 0) if raw is None else cls(raw.n_users, n_items, len(raw))
 
 
 class Terms(NamedTuple):
@@ -163,12 +169,16 @@ class Rule(Part, Releasable):
             counts, random, steps=steps, shards=shards, width=self.width, whole_users=True
         )
 
-    def training(self, model: Parts, n_ratings: int, asked: Mapping[str, Any]) -> dict[str, Any]:
+    def training_steps(self, size: Size) -> int:
+        """The steps of an epoch in a MAP fit, unless the data need more."""
+        return min(max(size.ratings // (3 * size.items), self.usual_steps), EPOCH_STEPS)
+
+    def training(self, model: Parts, size: Size, asked: Mapping[str, Any]) -> dict[str, Any]:
         """Defaults for the settings of `fit` that were not `asked` for."""
-        epochs = 8 if n_ratings < 3e6 else 6 if n_ratings < 3e7 else 3
-        many = n_ratings >= MANY_RATINGS
-        epochs = (2 if many else 3) if asked["fast"] else epochs
-        rate = 0.1 if many and not asked["fast"] else 0.15
+        steps = self.training_steps(size)
+        epochs = min(-(-FIT_STEPS // steps), 8) if size.ratings < 3e7 else 3
+        epochs = min(-(-EPOCH_STEPS // steps), 3) if asked["fast"] else epochs
+        rate = 0.2 if asked["fast"] else 0.15
         return {"optimiser": "adam", "learning_rate": rate, "epochs": epochs, "validation": 0.0}
 
     def curvatures(self, model: Parts, features: Tables, counts: np.ndarray) -> Array | float:

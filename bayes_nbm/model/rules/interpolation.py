@@ -6,7 +6,6 @@ prediction   m_i + w · (r_O − m_O),  with variance S_ii − w · S_Oi + D_i
 """
 
 from collections.abc import Sequence
-from typing import Self
 
 import jax
 import jax.numpy as jnp
@@ -74,9 +73,6 @@ class Interpolation(Rule):
         for layer in model.layers:
             if layer.weight < 0:
                 raise ValueError(f"layer {layer.name!r}: a covariance has no negative weight")
-
-    def lean(self) -> Self:
-        return self if self.whole_users else self.replace(block=min(self.block, 32))
 
     def epoch(
         self, counts: np.ndarray, random: np.random.Generator, *, steps: int, shards: int

@@ -14,13 +14,15 @@ from bayes_nbm.model.constraints import Kernel, Ones
 from bayes_nbm.model.evidence import Evidence, Source
 from bayes_nbm.model.layers import Constant, Full, Layer, omega_key
 from bayes_nbm.model.rules import pairs
-from bayes_nbm.model.rules.base import MANY_RATINGS, Parts, Rule, Size
+from bayes_nbm.model.rules.base import Parts, Rule, Size
 from bayes_nbm.model.rules.explicit import ExplicitRule, item_spreads
 from bayes_nbm.model.tables import Array, Tables
 
 MOST_ITEMS_IN_FULL = 6_000  # about 2 GB in training, for three layers
 MOST_ITEMS_INDEXED = 46_000  # more pairs than this many items have overflow 32 bits
 DEFAULT_CANDIDATES = 200
+# From this many ratings, a sliver of them is enough to validate on.
+MANY_RATINGS = 500_000
 CELLS_PER_STEP = 1 << 26
 
 
@@ -137,13 +139,16 @@ class WeightedMean(ExplicitRule):
     ) -> Epoch:
         return deal_users(counts, random, steps=steps, shards=shards)
 
-    def training(self, model: Parts, n_ratings: int, asked: Mapping[str, Any]) -> dict[str, Any]:
-        many = n_ratings >= MANY_RATINGS
+    def training_steps(self, size: Size) -> int:
+        return self.usual_steps
+
+    def training(self, model: Parts, size: Size, asked: Mapping[str, Any]) -> dict[str, Any]:
+        many = size.ratings >= MANY_RATINGS
         adam = {
             "optimiser": "adam",
             "learning_rate": 0.02,
             "epochs": 1 if asked["fast"] else 30,
-            "validation": min(0.1, (4_000 if many else 10_000) / n_ratings),
+            "validation": min(0.1, (4_000 if many else 10_000) / size.ratings),
             "patience": 1 if many else 2,
         }
         sgd = adam | {"optimiser": "sgd", "learning_rate": 0.3, "gradient": "authors"}
