@@ -14,6 +14,7 @@ import numpy as np
 
 from bayes_nbm.data import Ratings
 from bayes_nbm.model.evidence import user_matrix
+from bayes_nbm.model.linalg import product
 from bayes_nbm.model.tables import Array
 
 # A missing time becomes a distinct multiple of this many seconds: far from every other time.
@@ -57,9 +58,8 @@ class Observations(NamedTuple):
             times = (ratings.times - time_origins(ratings)[ratings.users]).astype(np.float32)
         rated = user_matrix(ratings, np.ones(len(ratings), np.float32), len(loadings))
         values = ((ratings.values - centre) / unit).astype(np.float32)
-        return cls(
-            ratings.items, values, times, starts_of(counts), counts, counts, rated @ loadings
-        )
+        pooled = product(rated, np.asarray(loadings))
+        return cls(ratings.items, values, times, starts_of(counts), counts, counts, pooled)
 
     @property
     def users(self) -> np.ndarray:

@@ -20,6 +20,7 @@ T = TypeVar("T")
 # Each compiled form takes megabytes and up to hundreds of memory maps, of which Linux allows a
 # process 65,530. Fits seldom meet their shapes again, but servers do.
 KEPT_MODELS, FIT_SHAPES, SERVED_SHAPES = 6, 4, 32
+THREADS = min(os.cpu_count() or 1, 8)
 # LLVM's further passes take a fifth of the compilation, and do not speed these kernels up.
 QUICK = {"xla_backend_optimization_level": 1}
 
@@ -79,7 +80,7 @@ def in_parallel(function: Callable[[Any], T], jobs: Sequence[Any]) -> list[T]:
             return list(map(function, jobs))
         # Shuffled, so that one thread computes while another compiles the next shape.
         order = np.random.default_rng(0).permutation(len(jobs))
-        with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
+        with ThreadPoolExecutor(THREADS) as pool:
             results = list(pool.map(function, (jobs[job] for job in order)))
     return [results[place] for place in np.argsort(order)]
 

@@ -1,8 +1,35 @@
 """Linear algebra on the host."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+
+from bayes_nbm.model.compilation import THREADS, in_parallel
+
+WIDEST_PART = 64
+THREADED_WORK = 1 << 24  # multiplications; fewer are not worth a thread
+
+
+def product(matrix: Any, vectors: np.ndarray) -> np.ndarray:
+    """A sparse matrix times dense vectors."""
+    return _in_parts(lambda part: matrix @ part, vectors, matrix.size)
+
+
+def gram_product(matrix: Any, vectors: np.ndarray) -> np.ndarray:
+    """Aᵀ A V, a step of subspace iteration."""
+    return _in_parts(lambda part: matrix.T @ (matrix @ part), vectors, matrix.size)
+
+
+def _in_parts(
+    function: Callable[[np.ndarray], np.ndarray], vectors: np.ndarray, entries: int
+) -> np.ndarray:
+    """SciPy's products take one core. Narrow parts each take their own, and stay in its cache."""
+    width = vectors.shape[1]
+    if entries * width < THREADED_WORK:
+        return function(vectors)
+    parts = min(THREADS * -(-width // (THREADS * WIDEST_PART)), width)
+    return np.hstack(in_parallel(function, np.array_split(vectors, parts, axis=1)))
 
 
 def leading_components(matrix: Any, rank: int) -> tuple[np.ndarray, np.ndarray]:
@@ -14,8 +41,8 @@ def leading_components(matrix: Any, rank: int) -> tuple[np.ndarray, np.ndarray]:
     width = min(rank + 8, *matrix.shape)
     basis = np.random.default_rng(0).standard_normal((matrix.shape[1], width), np.float32)
     for _ in range(4):
-        basis = np.linalg.qr(matrix.T @ (matrix @ basis)).Q
-    projected = matrix @ basis
+        basis = np.linalg.qr(gram_product(matrix, basis)).Q
+    projected = product(matrix, basis)
     squares, rotation = np.linalg.eigh((projected.T @ projected).astype(np.float64))
     kept = np.flatnonzero(squares > 1e-6 * squares.max(initial=0))[::-1][:rank]
     values, vectors = np.zeros(rank, np.float32), np.zeros((len(basis), rank), np.float32)

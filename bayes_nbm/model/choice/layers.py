@@ -9,7 +9,7 @@ from scipy import sparse
 from bayes_nbm.model.choice.choices import MEMORY, Choices
 from bayes_nbm.model.choice.weights import Factors, Neighbours, scaled, slices, strongest
 from bayes_nbm.model.compilation import in_parallel
-from bayes_nbm.model.linalg import orthonormal, unit_rows
+from bayes_nbm.model.linalg import gram_product, orthonormal, unit_rows
 from bayes_nbm.model.settings import Settings
 
 SIZE_PER_RANK = 32  # the best rank was about 30 with 1,000 users, and 1,000 with 30,000
@@ -35,9 +35,7 @@ class Spectrum(Settings):
         a = scaled(x, np.maximum(np.diff(x.indptr), 1) ** -0.5, 1 / scale)
         vectors = np.random.default_rng(0).standard_normal((x.shape[1], rank), np.float32)
         for _ in range(SPECTRUM_PASSES):
-            # Narrow parts stay in the cache, and each takes a core.
-            parts = np.array_split(vectors, -(-vectors.shape[1] // 64), axis=1)
-            vectors = orthonormal(np.hstack(in_parallel(lambda part: a.T @ (a @ part), parts)))
+            vectors = orthonormal(gram_product(a, vectors))
         return Factors(vectors, scale)
 
 

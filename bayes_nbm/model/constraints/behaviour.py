@@ -13,7 +13,7 @@ from bayes_nbm.model.batches import NEVER, starts_of
 from bayes_nbm.model.compilation import compiled
 from bayes_nbm.model.constraints.base import Constraint, Direction, Kernel, Rows, distances
 from bayes_nbm.model.evidence import Evidence, Source
-from bayes_nbm.model.linalg import leading_components, rotation_onto, unit_rows
+from bayes_nbm.model.linalg import leading_components, product, rotation_onto, unit_rows
 from bayes_nbm.model.tables import ITEM, SHARED, Array, Tables
 
 # Above this share of filled cells, and below this many cells, dense products are faster.
@@ -57,7 +57,7 @@ class Audience(Direction):
         values, vectors = leading_components(sample, self.rank + 1)
         vectors *= counts > 0
         reweighted = (activity**-PROFILE_POWER / user_weights)[::stride, None]
-        profiles = reweighted * (sample @ vectors[:, :-1])
+        profiles = reweighted * product(sample, vectors[:, :-1])
         length = max(float(np.sqrt(profiles.var(axis=0).sum())), 0.05)
         directions = unit_rows((vectors * values)[:, 1:]) * np.sqrt(counts / (counts + SHRINKAGE))
         loadings, centre = vectors[:, :-1] * item_weights / length, profiles.mean(axis=0) / length
