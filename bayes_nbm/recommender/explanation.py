@@ -31,7 +31,7 @@ class Explanation:
     baseline: float
     neighbours: pd.DataFrame  # item, title, rating, weight, contribution; the largest first
     remainder: float  # the neighbours that are not listed, and `link`
-    link: float  # how far the user's habits, and a tanh likelihood, bend the sum
+    link: float  # how far habits, the item's rarity and a tanh likelihood bend the sum
     layers: pd.DataFrame  # layer, contribution, share
     choice: "Explanation | None" = None
     p_chosen: float | None = None

@@ -5,8 +5,10 @@ import pandas as pd
 import pytest
 
 import bayes_nbm as nbm
+from bayes_nbm.inference.training import Training
 from bayes_nbm.inference.validation import is_clear
 from bayes_nbm.model import Full, Layer, Model, Problem
+from bayes_nbm.model.evidence import Evidence
 from tests import examples, reference
 
 RATINGS = examples.ratings()
@@ -147,8 +149,22 @@ def test_the_authors_gradient_is_refused_where_it_means_nothing():
         nbm.fit("gp-nbm", RATINGS, gradient="authors")
 
 
+@pytest.mark.parametrize(
+    ("asked", "epochs"),
+    [
+        ({}, 5),
+        ({"fast": True}, 1),
+        ({"batch_size": 500}, 8),
+        ({"fast": True, "batch_size": 500}, 3),
+    ],
+)
+def test_many_steps_spare_epochs_unless_the_batch_is_your_own(asked, epochs):
+    dense = Evidence.exact(nbm.synthetic_ratings(500, 10, 4000))
+    assert Training(**asked).completed(nbm.presets.gp_nbm(), dense).epochs == epochs
+
+
 def test_fast_halves_the_ranks_of_a_changed_preset_too():
-    lean = nbm.fit(nbm.presets.gp_nbm(), RATINGS, fast=True, epochs=0).model
+    lean = nbm.fit(nbm.presets.gp_nbm(block=127), RATINGS, fast=True, epochs=0).model
     assert [layer.basis.rank for layer in lean.layers if "taste" in layer.name] == [16, 8]
     assert lean.mean.implicit.rank == 64
 

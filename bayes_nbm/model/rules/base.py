@@ -175,7 +175,7 @@ class Rule(Part, Releasable):
 
     def training(self, model: Parts, size: Size, asked: Mapping[str, Any]) -> dict[str, Any]:
         """Defaults for the settings of `fit` that were not `asked` for."""
-        steps = self.training_steps(size)
+        steps = self.usual_steps if asked["batch_size"] else self.training_steps(size)
         epochs = min(-(-FIT_STEPS // steps), 8) if size.ratings < 3e7 else 3
         epochs = min(-(-EPOCH_STEPS // steps), 3) if asked["fast"] else epochs
         rate = 0.2 if asked["fast"] else 0.15
