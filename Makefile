@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 
 .PHONY: demo test test-slow test-statistics lint
@@ -29,5 +29,6 @@ lint: .venv/has-dev
 	touch $@
 
 $(BIN)/python:
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: make PYTHON=python3.11")'
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 14) or sys.exit(1)' || \
+		{ echo "Python 3.14 is needed: install it, or name it with make PYTHON=PATH" >&2; exit 1; }
 	$(PYTHON) -m venv .venv

@@ -4,12 +4,9 @@ import logging
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
-def tracked(
+def tracked[T](
     steps: Iterable[T], description: str, show: bool | None, total: int | None = None
 ) -> Iterable[T]:
     """With `show` None, the bar appears on a terminal only."""

@@ -1,5 +1,6 @@
 """The manual's Python examples run, and its links lead somewhere."""
 
+import inspect
 import re
 from pathlib import Path
 
@@ -39,3 +40,13 @@ def test_links_and_named_files_exist(page):
     links = [page.parent / link for link in re.findall(r"\]\((?!https?:)([^)#]+)", text)]
     named = [ROOT / name for name in re.findall(r"`((?:results|bayes_nbm|tests)/[\w/.]+)`", text)]
     assert [path for path in links + named if not path.exists() and path.name != "quick"] == []
+
+
+def test_every_public_signature_can_be_read():
+    """Editors and `help` evaluate annotations, which fails on a type that is imported late."""
+    public = [getattr(nbm, name) for name in nbm.__all__]
+    classes = [one for one in public if inspect.isclass(one)]
+    methods = [m for one in classes for _, m in inspect.getmembers(one, inspect.isfunction)]
+    functions = [one for one in public if inspect.isfunction(one)]
+    signatures = [inspect.signature(one) for one in [*functions, *methods, nbm.Items, nbm.Ratings]]
+    assert any("DataArray" in str(signature) for signature in signatures)

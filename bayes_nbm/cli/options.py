@@ -77,27 +77,27 @@ class Reading:
         bool, Option("--wide", help="The ratings have a row per user and a column per item.")
     ] = False
 
-    def ratings(self, source: str, **options: Any) -> "Ratings":
+    def ratings(self, source: str, **options: Any) -> Ratings:
         """`options` go to `read_ratings`: scale, private, allow_empty."""
         from bayes_nbm.data import read_ratings
 
         return read_ratings(source, **self._format, **options)
 
     def history(
-        self, fitted: "Recommender", source: str, scale: tuple[float, float] | None = None
-    ) -> "Ratings":
+        self, fitted: Recommender, source: str, scale: tuple[float, float] | None = None
+    ) -> Ratings:
         from bayes_nbm.recommender.history_reading import stored_history
 
         return stored_history(fitted, source, scale=scale, **self._format)
 
-    def test(self, fitted: "Recommender", source: str) -> "Ratings":
+    def test(self, fitted: Recommender, source: str) -> Ratings:
         """Held-out ratings. As in a history, none on the model's own scale is doubted."""
         held = self.history(fitted, source)
         if not len(held):
             raise InputError(f"{source} holds no ratings")
         return held
 
-    def pairs(self, source: str) -> "pd.DataFrame":
+    def pairs(self, source: str) -> pd.DataFrame:
         from bayes_nbm.data import read_pairs
 
         options = self._format
@@ -128,10 +128,10 @@ class ItemData:
         str | None, Option(metavar="CHAR", help="What escapes a quote in the item data.")
     ] = None
 
-    def side_data(self) -> "Items | None":
+    def side_data(self) -> Items | None:
         return None if self.items is None else self.read_items(self.items)
 
-    def read_items(self, source: str) -> "Items":
+    def read_items(self, source: str) -> Items:
         from bayes_nbm.data import read_items
 
         try:
@@ -168,7 +168,7 @@ class ModelChoice(ItemData):
         with naming(str(self.config)):
             return self.config, self.items, *matrix_files(read_toml(self.config))
 
-    def configured(self, default: str = "gp-nbm") -> "Config":
+    def configured(self, default: str = "gp-nbm") -> Config:
         """The `model`, with the keywords for `fit` in `training` and for `sample` in `sampling`."""
         from bayes_nbm.model.config import read_config
 
@@ -177,7 +177,7 @@ class ModelChoice(ItemData):
             config._replace(model=config.model.replace(choice=None)) if self.no_choice else config
         )
 
-    def for_fit(self, fast: bool) -> "Config":
+    def for_fit(self, fast: bool) -> Config:
         """The same, with `training` checked before any data are read."""
         from bayes_nbm.inference.training import Training
 
@@ -192,7 +192,7 @@ def training_data(
     scale: tuple[float, float] | None,
     reading: Reading,
     choice: ModelChoice,
-) -> tuple["Ratings", "Items | None"]:
+) -> tuple[Ratings, Items | None]:
     """The ratings and item data of a command that trains without privacy."""
     return reading.ratings(source, scale=scale), choice.side_data()
 

@@ -45,7 +45,7 @@ def check_output(output: Path | None, *inputs: StrPath | None) -> None:
 
 
 def write_rows(
-    frame: "pd.DataFrame",
+    frame: pd.DataFrame,
     output: Path | None = None,
     *,
     as_json: bool = False,
@@ -69,7 +69,7 @@ def write_rows(
         write_table(frame.assign(**safe), sys.stdout)
 
 
-def show_table(frame: "pd.DataFrame", *, as_json: bool = False) -> None:
+def show_table(frame: pd.DataFrame, *, as_json: bool = False) -> None:
     """Aligned columns, for people."""
     if as_json:
         return write_json(frame)
@@ -105,7 +105,7 @@ def write_json(value: Any, output: Path | None = None) -> None:
             scratch.write_text(text)
 
 
-def save_model(fitted: "Recommender", output: Path, *, as_json: bool = False) -> None:
+def save_model(fitted: Recommender, output: Path, *, as_json: bool = False) -> None:
     """Write the model file. With `as_json`, also print what `info --json` would."""
     from bayes_nbm.recommender.storage import read_header
 
@@ -115,7 +115,7 @@ def save_model(fitted: "Recommender", output: Path, *, as_json: bool = False) ->
         write_json(read_header(output))
 
 
-def _rounded(column: "pd.Series") -> "pd.Series":
+def _rounded(column: pd.Series) -> pd.Series:
     """Six decimals, or more on a tiny scale: further digits are the noise of float32."""
     largest = column.abs().max()
     zeros = -math.ceil(math.log10(largest)) if 0 < largest < 1 else 0

@@ -46,7 +46,7 @@ class Rated:
     ] = None
     history_scale: HistoryScale = None
 
-    def read(self, reading: Reading, fitted: "Recommender") -> Any:
+    def read(self, reading: Reading, fitted: Recommender) -> Any:
         if (self.history is None) == (not self.rate):
             raise InputError('give either --history RATINGS, or ratings such as --rate "Alien=5"')
         if self.history is not None:
@@ -230,7 +230,7 @@ def explain(
             show_table(part.layers)
 
 
-def opened(model: Path) -> "Recommender":
+def opened(model: Path) -> Recommender:
     from bayes_nbm.recommender.recommender import load
 
     return load(model)

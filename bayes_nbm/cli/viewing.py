@@ -29,7 +29,7 @@ def info(model: ModelFile, *, as_json: Json = False) -> None:
         if "privacy" in (report := header["report"]):
             report["privacy"] = judged(report["privacy"])
         fields = _summary(header)
-    except (KeyError, TypeError, AttributeError, ValueError):
+    except KeyError, TypeError, AttributeError, ValueError:
         raise InputError(f"{model} does not hold a model that can be used") from None
     show_fields(header if as_json else fields, as_json=as_json)
 

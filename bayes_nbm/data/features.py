@@ -1,7 +1,5 @@
 """Tags, years and embeddings from the columns of an item table."""
 
-from __future__ import annotations
-
 import re
 from typing import TYPE_CHECKING, Any
 
@@ -109,7 +107,7 @@ def _vector(cell: Any) -> np.ndarray:
         cell = []
     try:
         return np.array(cell, np.float64).ravel()
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return np.full(len(cell), np.inf)
 
 

@@ -1,7 +1,5 @@
 """One vocabulary of user or item ids, matched by text whatever type they arrive in."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from contextlib import suppress
@@ -67,7 +65,7 @@ class Ids:
             return self.text.get_indexer(ids.text).astype(np.int32)
         rows, distinct = factorize(ids)
         found = self.text.get_indexer(pd.Index(canonical(distinct), dtype=object))
-        return np.append(found, -1).astype(np.int32)[rows]
+        return np.r_[found, -1].astype(np.int32)[rows]
 
     def extended(self, other: Ids) -> Ids:
         """These ids, followed by those of `other` that are not among them."""

@@ -1,7 +1,5 @@
 """Ratings as parallel arrays, in one canonical order."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, get_args
@@ -181,7 +179,7 @@ class Ratings:
 def checked_scale(scale: Any) -> Scale:
     try:
         low, high = map(float, scale)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         low = high = np.nan
     if not -np.inf < low < high < np.inf:
         raise InputError(f"the scale must be two finite numbers, lowest first, not {scale!r}")

@@ -102,4 +102,4 @@ def _shrunk_means(codes: np.ndarray, values: np.ndarray, size: int, zeros: float
 
 def _of(values: np.ndarray, ids: Ids, wanted: Ids) -> np.ndarray:
     """`values` in the order of `wanted`, and zero for an id that is not among `ids`."""
-    return np.append(values, 0)[ids.codes(wanted)]
+    return np.r_[values, 0][ids.codes(wanted)]

@@ -39,7 +39,7 @@ class Chains:
         """The draws of each chain so far."""
         return max(run.done - self.sampler.burn_in, 0) // self.sampler.thin
 
-    def iterations(self, run: Run, store: Store) -> Generator[None, None, None]:
+    def iterations(self, run: Run, store: Store) -> Generator[None]:
         """Take `run` one iteration further each time, and put any draws in the `store`."""
         sampler, numbers = self.sampler, range(self.sampler.chains)
         of_pass = sampler.pass_seconds(self.problem)

@@ -23,7 +23,7 @@ class Probed(NamedTuple):
     predicted: np.ndarray
 
     @classmethod
-    def of(cls, counts: np.ndarray) -> "Probed":
+    def of(cls, counts: np.ndarray) -> Probed:
         # Items are drawn as ratings are, in proportion to their popularity.
         keys = np.random.default_rng(0).exponential(size=len(counts)) / np.maximum(counts, 1e-9)
         items = np.argsort(keys)[: min(RATED + PREDICTED, (counts > 0).sum())]

@@ -123,7 +123,7 @@ def _trained(fitted: Recommender) -> dict[str, Any]:
 def _training(fitted: Recommender, evidence: Evidence) -> tuple[dict[str, Any], float | None]:
     """The settings of an update and, unless it starts anew, the share changed since one did."""
     settings = _trained(fitted) | {"validation": 0, "fast": False}  # its parts are lean already
-    before = np.append(fitted.features.count[:-1], 0)[fitted.rows(evidence.ids)]
+    before = np.r_[fitted.features.count[:-1].astype(float), 0][fitted.rows(evidence.ids)]
     counts = evidence.counts[:-1]
     if 2 * counts.sum() < before.sum():
         raise InputError(

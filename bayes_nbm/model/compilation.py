@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from functools import cache, lru_cache, partial, wraps
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
@@ -14,8 +14,6 @@ from threadpoolctl import ThreadpoolController
 
 from bayes_nbm.model.settings import Settings
 from bayes_nbm.model.tables import Tables
-
-T = TypeVar("T")
 
 # Each compiled form takes megabytes and up to hundreds of memory maps, of which Linux allows a
 # process 65,530. Fits seldom meet their shapes again, but servers do.
@@ -73,7 +71,7 @@ def _shapes(arrays: Any) -> Hashable:
     return tree, tuple(getattr(leaf, "shape", ()) for leaf in leaves)
 
 
-def in_parallel(function: Callable[[Any], T], jobs: Sequence[Any]) -> list[T]:
+def in_parallel[T](function: Callable[[Any], T], jobs: Sequence[Any]) -> list[T]:
     """Small factorisations gain nothing from threads of their own, so run several at once."""
     with single_threaded_blas():
         if len(jobs) <= 1:
@@ -81,7 +79,7 @@ def in_parallel(function: Callable[[Any], T], jobs: Sequence[Any]) -> list[T]:
         # Shuffled, so that one thread computes while another compiles the next shape.
         order = np.random.default_rng(0).permutation(len(jobs))
         with ThreadPoolExecutor(THREADS) as pool:
-            results = list(pool.map(function, (jobs[job] for job in order)))
+            results = list(pool.map(function, (jobs[job] for job in order.tolist())))
     return [results[place] for place in np.argsort(order)]
 
 

@@ -100,7 +100,7 @@ class Part(Settings):
     defining a member with a `kind` makes that name usable in TOML and in model files."""
 
     kind: ClassVar[str] = ""
-    _kinds: ClassVar[dict[str, type["Part"]]]
+    _kinds: ClassVar[dict[str, type[Part]]]
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)

@@ -24,7 +24,7 @@ class Axis(StrEnum):
         return self + ".".join(words)
 
     @classmethod
-    def of(cls, key: str) -> "Axis":
+    def of(cls, key: str) -> Axis:
         return next(axis for axis in cls if key.startswith(axis))
 
 
@@ -43,8 +43,8 @@ class Column:
     @overload
     def __get__(self, tables: None, owner: type) -> str: ...
     @overload
-    def __get__(self, tables: "Tables", owner: type) -> Array: ...
-    def __get__(self, tables: "Tables | None", owner: type) -> str | Array:
+    def __get__(self, tables: Tables, owner: type) -> Array: ...
+    def __get__(self, tables: Tables | None, owner: type) -> str | Array:
         return self.key if tables is None else tables[self.key]
 
 

@@ -61,7 +61,7 @@ def statement_of(release: Any) -> dict[str, Any]:
         raise InputError(f"{release} is no private release, so no ε covers it")
     try:
         return judged(statement)
-    except (KeyError, TypeError):
+    except KeyError, TypeError:
         raise InputError(f"the privacy statement of {release} is damaged") from None
 
 
@@ -80,7 +80,7 @@ def compose(releases: Iterable[Any], delta: float | None = None) -> dict[str, An
         guarantee = min((guarantee_at(one, delta) for one in statements), key=WEAKEST_FIRST.index)
         if not all(0 <= one["nominal_epsilon"] < math.inf for one in statements):
             raise ValueError
-    except (AttributeError, KeyError, TypeError, ValueError):
+    except AttributeError, KeyError, TypeError, ValueError:
         raise InputError("a privacy statement is damaged") from None
     if guarantee == SEEDED:
         raise InputError("a seeded release is not private, so no ε covers it")

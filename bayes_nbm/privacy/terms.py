@@ -33,7 +33,7 @@ class Rows(Terms):
 
     def total(self, chosen: np.ndarray, weigh: Weigh) -> Sums:
         rows = {name: sparse.csr_array(m, dtype=float) for name, m in self.matrices.items()}
-        weights = chosen * weigh(np.sqrt(sum((m * m).sum(axis=1) for m in rows.values())))
+        weights = chosen * weigh(_norms([(m * m).sum(axis=1) for m in rows.values()]))
         counted = np.flatnonzero(weights)
         return {name: weights[counted] @ m[counted] for name, m in rows.items()}
 
@@ -79,10 +79,15 @@ class EachUser(Terms):
         for users in _chunks(chosen, len(blank) + sum(total.size for total in totals)):
             found = each(self.rated[users].toarray() > 0, self.values[users].toarray())
             x = [np.asarray(part, float).reshape(len(users), -1) for part in found]
-            weights = weigh(np.sqrt(sum(np.vecdot(part, part) for part in x)))
+            weights = weigh(_norms([np.vecdot(part, part) for part in x]))
             for part, total in zip(x, totals, strict=True):
                 total += (weights @ np.nan_to_num(part)).reshape(total.shape)
         return dict(jax.tree.unflatten(jax.tree.structure(shapes), totals))
+
+
+def _norms(squares: list[np.ndarray]) -> np.ndarray:
+    """Of users' vectors, from the squared norms of their parts."""
+    return np.sqrt(np.sum(squares, axis=0))
 
 
 def _chunks(chosen: np.ndarray, width: int) -> list[np.ndarray]:

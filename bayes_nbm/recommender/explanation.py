@@ -33,7 +33,7 @@ class Explanation:
     remainder: float  # the neighbours that are not listed, and `link`
     link: float  # how far habits, the item's rarity and a tanh likelihood bend the sum
     layers: pd.DataFrame  # layer, contribution, share
-    choice: "Explanation | None" = None
+    choice: Explanation | None = None
     p_chosen: float | None = None
     p_liked: float | None = None
 
@@ -83,7 +83,7 @@ def _rating(
     draws = posterior.solver.terms(observed, asked)
     drawn = Terms(*(np.array(part, np.float64) for part in zip(*draws, strict=True)))
     names = [layer.name for layer in posterior.model.layers]
-    parts = dict(zip(names, unit * drawn.layer_parts.mean(axis=0), strict=True))
+    parts = dict(zip(names, (unit * drawn.layer_parts.mean(axis=0)).tolist(), strict=True))
     neighbours = drawn.weights.mean(axis=0), unit * np.mean(drawn.weights * drawn.residuals, axis=0)
     baseline, total = (posterior.centre + unit * x.mean() for x in (drawn.baseline, drawn.mean))
     if posterior.habits is not None:

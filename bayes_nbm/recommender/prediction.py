@@ -19,7 +19,7 @@ class Prediction(NamedTuple):
     draws: np.ndarray  # [draws, pairs], the rule's unclipped estimate under each
     expected_sd: np.ndarray
 
-    def take(self, rows: np.ndarray) -> "Prediction":
+    def take(self, rows: np.ndarray) -> Prediction:
         return Prediction(self.rating.take(rows), self.draws[:, rows], self.expected_sd[rows])
 
     def columns(self, scale: tuple[float, float], level: float) -> dict[str, np.ndarray]:

@@ -215,7 +215,7 @@ class Recommender(Posterior):
         found = chooser.spread.draws(mode, row, draws, seed)
         return pd.DataFrame(found, columns=self.item_ids.labels[: found.shape[1]])
 
-    def with_items(self, items: Any) -> "Recommender":
+    def with_items(self, items: Any) -> Recommender:
         """This model, serving also the new ones among `items`, from their tags, text and years."""
         return transfer.with_items(self, read_items(items))
 

@@ -1,6 +1,6 @@
 """A fitted model to and from the header and arrays of a file, of this format or an earlier one."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
@@ -16,8 +16,6 @@ from bayes_nbm.recommender import storage
 from bayes_nbm.recommender.posterior import Posterior
 
 NUMBERS = ("centre", "unit", "unsampled", "calibration")
-
-P = TypeVar("P", bound=Posterior)
 
 
 def save(posterior: Posterior, path: StrPath) -> None:
@@ -39,7 +37,7 @@ def save(posterior: Posterior, path: StrPath) -> None:
     storage.write(path, header, groups | {"vocabularies": storage.encoded(others)})
 
 
-def load(kind: type[P], path: StrPath) -> P:
+def load[P: Posterior](kind: type[P], path: StrPath) -> P:
     header, groups = storage.read(path)
     try:
         if header["format"] == 1:

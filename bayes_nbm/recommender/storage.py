@@ -108,7 +108,7 @@ def _opened(path: StrPath) -> Iterator[tuple[Any, str, dict[str, Any]]]:
     except InputError:
         raise
     # The reader raises AttributeError or TypeError for a type of array that NumPy lacks.
-    except (SafetensorError, AttributeError, KeyError, RecursionError, TypeError, ValueError):
+    except SafetensorError, AttributeError, KeyError, RecursionError, TypeError, ValueError:
         raise InputError(f"{path} is not a bayes-nbm model file, or is cut short") from None
 
 

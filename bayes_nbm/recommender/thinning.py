@@ -1,7 +1,7 @@
 """Fewer draws of the same posterior."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,10 +10,8 @@ from bayes_nbm.errors import InputError
 if TYPE_CHECKING:
     from bayes_nbm.recommender.posterior import Posterior
 
-P = TypeVar("P", bound="Posterior")
 
-
-def thinned(posterior: P, n_draws: int) -> P:
+def thinned[P: Posterior](posterior: P, n_draws: int) -> P:
     """Each chain keeps its part of `n_draws`, and at least its last draw. The report's
     diagnostics still describe the whole run; each interval is judged on the draws that are left."""
     if n_draws < 1:

@@ -1,7 +1,7 @@
 """Carrying a fitted model over to other items: as the start of a fit, or to serve new ones."""
 
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,21 +15,19 @@ from bayes_nbm.model.tables import ITEM, PAIR, Axis, Tables, Values
 from bayes_nbm.recommender.naming import tagged_rows
 from bayes_nbm.recommender.posterior import Posterior
 
-P = TypeVar("P", bound=Posterior)
-
 
 def continuing(earlier: Posterior | None, evidence: Evidence) -> Evidence:
     """`evidence`, set to give features that the latents of the `earlier` model fit."""
     if earlier is None:
         return evidence
-    rows = np.append(earlier.rows(evidence.ids), -1)
+    rows = np.r_[earlier.rows(evidence.ids), -1]
     by_item = Tables({key: array[rows] for key, array in earlier.features.along(ITEM).items()})
     return replace(evidence, earlier=by_item, transforms=dict(earlier.transforms))
 
 
 def start_from(earlier: Posterior, problem: Problem, start: Values, draw: int = -1) -> Values:
     """`start`, with the `earlier` model's values wherever it has the same latent, item or pair."""
-    rows = np.append(problem.evidence.ids.codes(earlier.item_ids), problem.evidence.n_items - 1)
+    rows = np.r_[problem.evidence.ids.codes(earlier.item_ids), problem.evidence.n_items - 1]
     places: dict[Axis, Any] = {ITEM: rows}
     if earlier.features.along(PAIR) and problem.features.along(PAIR):
         places[PAIR] = pairs.moved(earlier.features, rows, problem.features)
@@ -46,7 +44,7 @@ def start_from(earlier: Posterior, problem: Problem, start: Values, draw: int = 
     return values
 
 
-def with_items(posterior: P, items: Items) -> P:
+def with_items[P: Posterior](posterior: P, items: Items) -> P:
     """Each new item starts as an unknown one, and then gets the features of its own data."""
     model, ids = posterior.model, posterior.item_ids.extended(items.ids)
     if posterior.features.along(PAIR) or any(kernel.reads is None for kernel in model.kernels):
@@ -54,7 +52,7 @@ def with_items(posterior: P, items: Items) -> P:
             "this model cannot describe new items by their data alone; update it with the ratings "
             "too, or fit it again"
         )
-    rows, side = np.append(posterior.rows(ids), -1), items.reindex(ids)
+    rows, side = np.r_[posterior.rows(ids), -1], items.reindex(ids)
     features = posterior.features | {k: a[rows] for k, a in posterior.features.along(ITEM).items()}
     features |= item_vectors(posterior, side, revise=False)
     chooser, (titles, tags) = posterior.chooser, names(posterior, side, revise=False)
@@ -74,7 +72,7 @@ def with_items(posterior: P, items: Items) -> P:
 def item_vectors(posterior: Posterior, side: Items, *, revise: bool) -> Tables:
     """The model's vectors of item data, for the items of `side`. Those that it describes get
     theirs from it if they are new or, with `revise`, in any case."""
-    rows, evidence = np.append(posterior.rows(side.ids), -1), _without_ratings(posterior, side)
+    rows, evidence = np.r_[posterior.rows(side.ids), -1], _without_ratings(posterior, side)
     result, replaced = Tables(), revise | (rows == len(posterior.item_ids))
     for kernel in posterior.model.kernels:
         if kernel.reads is Source.ITEM_DATA and kernel.key not in posterior.features:

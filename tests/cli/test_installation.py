@@ -1,7 +1,6 @@
 """The package, as users get it. This downloads its dependencies, and installs the last commit."""
 
 import os
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -25,17 +24,9 @@ def run(tmp_path):
     return run
 
 
-def interpreter(version):
-    """pyenv's own first, since its shims on the path run only the selected version."""
-    pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
-    found = next(pyenv.glob(f"versions/{version}.*/bin/python"), None)
-    return found or shutil.which(f"python{version}") or pytest.skip(f"no Python {version}")
-
-
 @pytest.mark.slow
-@pytest.mark.parametrize("version", ["3.11", "3.12", "3.13"])
-def test_pip_installs_it_on_each_python(version, run, tmp_path):
-    run(interpreter(version), "-m", "venv", "env")
+def test_pip_installs_it_with_all_that_a_release_needs(run, tmp_path):
+    run(sys.executable, "-m", "venv", "env")
     pip, command = tmp_path / "env/bin/pip", tmp_path / "env/bin/bayes-nbm"
     run(pip, "install", "--no-compile", CHECKOUT)
     run(pip, "check")

@@ -82,7 +82,7 @@ def test_a_user_called_member_heads_no_wide_table(saved):
 
 
 def test_trailing_separators_are_no_columns(saved):
-    content = text(FRAME.assign(time=TIMES), header=False, lineterminator=",,\n")
+    content = text(FRAME.assign(time=TIMES), header=False).replace("\n", ",,\n")
     assert triples(read_ratings(saved(content))) == TRIPLES
 
 

@@ -143,7 +143,7 @@ def test_frames_of_strings(kind, rows):
 def test_arrow(path, form, ids, rating, time, day):
     rows = [(*ids, rating, time, day)] + [(*row[:4], 0) for row in OTHERS]
     kinds = pa.int64(), pa.int64(), pa.float64(), pa.string(), pa.date32()
-    table = pa.table(list(map(pa.array, zip(*rows, strict=True), kinds)), NAMES)
+    table = pa.table(list(map(pa.array, zip(*rows, strict=True), kinds, strict=True)), NAMES)
     if form == "parquet":
         pq.write_table(table, path)
     elif form == "feather":

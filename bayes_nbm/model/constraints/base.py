@@ -26,7 +26,7 @@ class Constraint(Part):
     reads: ClassVar[Source | None] = None  # what it is made from; None if that is not declared
 
     @property
-    def factors(self) -> "tuple[Constraint, ...]":
+    def factors(self) -> tuple[Constraint, ...]:
         return (self,)
 
     def unpaid(self, evidence: Evidence) -> bool:

@@ -39,7 +39,7 @@ class Size(NamedTuple):
     ratings: int
 
     @classmethod
-    def of(cls, evidence: Evidence) -> "Size":
+    def of(cls, evidence: Evidence) -> Size:
         """Whether a private release runs must not depend on the ratings, so there it has none."""
         raw, n_items = evidence.raw, len(evidence.ids)
         return cls(0, n_items, 0) if raw is None else cls(raw.n_users, n_items, len(raw))
@@ -60,7 +60,7 @@ class Solver:
     """Conditions users on their histories, under each of the `draws` of a fitted model."""
 
     model: Parts
-    rule: "Rule"
+    rule: Rule
     draws: Sequence[Tables]
 
     def moments(self, history: Observations, asked: Observations, rated: bool) -> np.ndarray:
@@ -130,7 +130,7 @@ class Rule(Part, Releasable):
         """The bytes that a fit needs besides vectors and ratings, and any objection to its work."""
         return 0, None
 
-    def alternatives(self) -> list[tuple[str, "Rule"]]:
+    def alternatives(self) -> list[tuple[str, Rule]]:
         """Settings that may pass where these cost too much, each with the advice that gives it."""
         return []
 

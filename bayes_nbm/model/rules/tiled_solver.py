@@ -164,9 +164,8 @@ def _scanned(
     (tiles, weights, used), everything = duals, jnp.arange(len(tables.count))
 
     def add(tile: Array, total: Array) -> Array:
-        return total + weights[tile] @ sum(
-            rule.similarities(model, tables, tiles[tile], everything)
-        )
+        first, *others = rule.similarities(model, tables, tiles[tile], everything)
+        return total + weights[tile] @ sum(others, first)
 
     baseline = model.mean.baseline(tables, pooled[:, None], totals[:, None])
     return jax.lax.fori_loop(

@@ -41,7 +41,7 @@ class Factor(NamedTuple):
     whitened: jax.Array  # [rows, width], y = L⁻¹ (r − m)
 
     @classmethod
-    def empty(cls) -> "Factor":
+    def empty(cls) -> Factor:
         shapes = (_at(DEPTH + 2, 0), WIDTH, WIDTH), (DEPTH + 1, WIDTH)
         return cls(*(jnp.array(np.zeros(shape, np.float32)) for shape in shapes))
 
