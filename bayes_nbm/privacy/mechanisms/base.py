@@ -74,7 +74,7 @@ class Mechanism(Part):
         if share is None:
             # Ratings gain from co-occurrences too, once the offsets have had what they need.
             shared = epsilon >= 2 and any(isinstance(k, Audience) for k in model.kernels)
-            usual = np.clip(0.25 + 0.2 * np.log(epsilon), 0.25, 0.7)
+            usual = np.clip(0.25 + 0.2 * np.log(epsilon), 0.25, 0.62)
             few = min(n_items / FEW_ITEMS, 1) ** 0.5  # Their noise grows as the root of the items.
             ends = 0.3 * shared * few, usual * few, 0.85
             share = round(float(np.interp(self.lists, [0, 0.5, 1], ends)), 3)
