@@ -17,6 +17,7 @@ from bayes_nbm.recommender.posterior import Posterior
 from bayes_nbm.recommender.prediction import estimate
 
 FEWEST_RATINGS = 20
+LEAST_GAIN = 0.002  # of the squared error, and so a thousandth of the RMSE
 
 Trail = Iterable[tuple[Values, float | None]]  # the latents and the loss, from epoch zero
 Follower = Callable[[dict[str, Any], Values], None]  # told each point of the curve, and its latents
@@ -68,13 +69,14 @@ class Validation:
                 # Shrunk toward one, as a few ratings say little about a variance.
                 calibration = float(ratios.sum() + FEWEST_RATINGS) / (len(held) + FEWEST_RATINGS)
                 lowest, best = error, Best(epoch, values, calibration, curve)
-            if to_beat is None or is_clear(to_beat - squares):
+            if to_beat is None or is_clear(to_beat, squares):
                 gained, to_beat = epoch, squares
             elif epoch - gained >= patience:
                 break
         return best
 
 
-def is_clear(gains: np.ndarray) -> bool:
-    """Whether the mean of these gains, one for each rating, exceeds its standard error."""
-    return bool(gains.mean() > gains.std() / np.sqrt(len(gains)))
+def is_clear(before: np.ndarray, after: np.ndarray) -> bool:
+    """Whether squared errors fell by more than their standard error, and by enough to matter."""
+    gains = before - after
+    return bool(gains.mean() > max(gains.std() / np.sqrt(len(gains)), LEAST_GAIN * before.mean()))

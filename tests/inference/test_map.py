@@ -68,10 +68,13 @@ def test_a_second_fit_compiles_nothing(optimiser, caplog):
     np.testing.assert_array_equal(*(fit.draws["pair/ones.gamma"] for fit in (first, second)))
 
 
-def test_a_gain_counts_only_beyond_its_standard_error():
-    scatter = np.resize([1.0, -1.0], 400)  # its mean has a standard error of 0.05
-    assert is_clear(scatter + 0.06) and is_clear(1e-6 * (scatter + 0.06))
-    assert not is_clear(scatter + 0.04) and not is_clear(0 * scatter)
+@pytest.mark.parametrize("unit", [1, 1e-6])
+def test_a_gain_counts_only_beyond_its_standard_error_and_a_thousandth_of_the_rmse(unit):
+    before = np.full(400, 2.0 * unit)
+    scattered = before + unit * np.resize([1.0, -1.0], 400)  # with a standard error of 0.05
+    assert is_clear(before, scattered - 0.06 * unit) and is_clear(before, 0.9985**2 * before)
+    for after in scattered - 0.04 * unit, 0.9995**2 * before, before:
+        assert not is_clear(before, after)
 
 
 @pytest.mark.parametrize("optimiser", ["sgd", "adam"])
