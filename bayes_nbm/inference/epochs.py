@@ -99,7 +99,7 @@ def _compiled(
     def latents(state: Any) -> Values:
         return {site_of(name): value for name, value in svi.optim.get_params(state).items()}
 
-    @partial(compiled, donate_argnums=0, outermost=True)
+    @partial(compiled, donate_argnums=0, outermost=True, large_products=model.rule.large_products)
     def run(state: Any, features: Tables, observed: Observations, plan: Epoch, steps: Array) -> Any:
         def step(number: Array, carried: tuple[Any, jax.Array]) -> tuple[Any, Array]:
             (state, losses), windows = carried, devices.divided(plan.windows[number])

@@ -21,6 +21,8 @@ KEPT_MODELS, FIT_SHAPES, SERVED_SHAPES = 6, 4, 32
 THREADS = min(os.cpu_count() or 1, 8)
 # LLVM's further passes take a fifth of the compilation, and do not speed these kernels up.
 QUICK = {"xla_backend_optimization_level": 1}
+# YNNPACK is the quicker library for small matrix products, and Eigen for large ones.
+LARGE_PRODUCTS = {"xla_cpu_experimental_ynn_fusion_type": ""}
 
 
 def compiled(
@@ -30,20 +32,23 @@ def compiled(
     keep: int = FIT_SHAPES,
     float64: bool = False,
     outermost: bool = False,
+    large_products: bool = False,
     **options: Any,
 ) -> Any:
     """`jax.jit` in full float32 or `float64`, so that a GPU or `jax_enable_x64` changes no result.
 
     Code is kept for the last few models only, and for the last `keep` shapes of each.
-    A function that is `outermost`, never called within compiled code, compiles more quickly.
+    A function that is `outermost`, never called within compiled code, compiles more quickly, and
+    can be tuned for `large_products`.
     """
     static, lock = np.atleast_1d(static_argnums).tolist(), threading.Lock()
 
     def specialised(signature: Hashable) -> Any:
         # JAX holds traces and code for as long as their function lives, so each gets its own.
         own = wraps(function)(lambda *args: function(*args))
-        quick = QUICK if outermost and jax.default_backend() == "cpu" else None
-        return jax.jit(own, static_argnums=static, compiler_options=quick, **options)
+        tuning = QUICK | LARGE_PRODUCTS if large_products else QUICK
+        chosen = tuning if outermost and jax.default_backend() == "cpu" else None
+        return jax.jit(own, static_argnums=static, compiler_options=chosen, **options)
 
     @lru_cache(KEPT_MODELS)
     def for_model(model: Hashable) -> Callable[[Hashable], Any]:

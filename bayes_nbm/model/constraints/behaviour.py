@@ -224,4 +224,4 @@ def _products(left: Any, right: Any) -> Callable[[slice], np.ndarray]:
     return lambda items: (by_item[items] @ right).toarray()
 
 
-_product = compiled(jnp.matmul)
+_product = compiled(jnp.matmul, outermost=True, large_products=True)

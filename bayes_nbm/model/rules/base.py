@@ -103,6 +103,7 @@ class Rule(Part, Releasable):
 
     indices: ClassVar[frozenset[str]] = frozenset()  # the keys of its integer features
     usual_steps: ClassVar[int] = 16  # in an epoch, unless the data need more
+    large_products: ClassVar[bool] = False  # whether a step multiplies items × items arrays
     private_passes: ClassVar[int] = 16  # how often a release reads each user by default
 
     @property

@@ -39,6 +39,7 @@ class WeightedMean(ExplicitRule):
     kind = "weighted-mean"
     indices = pairs.INDICES
     usual_steps = 4
+    large_products = True
     private_passes = 6
     kappa: float = Field(1.5, ge=0)
     neighbours: PositiveInt | Literal["all"] = 30
