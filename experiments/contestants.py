@@ -56,7 +56,7 @@ def lenskit(
         if user in given:
             own = given[user]
             query = RecQuery(
-                user_items=ItemList(own["item"].to_numpy(), rating=own["rating"].to_numpy())
+                history_items=ItemList(own["item"].to_numpy(), rating=own["rating"].to_numpy())
             )
         items = ItemList(item_ids=rows["item"].to_numpy())
         predictions[rows.index] = pipeline.run(

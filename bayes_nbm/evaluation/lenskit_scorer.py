@@ -31,9 +31,12 @@ class NeighbourhoodScorer(Component[ItemList], Trainable):
 
     config: NeighbourhoodConfig
 
+    def is_trained(self) -> bool:
+        return hasattr(self, "recommender_")
+
     def train(self, data: Dataset, options: TrainingOptions | None = None) -> None:
         options = options or TrainingOptions()
-        if hasattr(self, "recommender_") and not options.retrain:
+        if self.is_trained() and not options.retrain:
             return
         table = data.interaction_matrix(format="pandas", original_ids=True)
         model = self.config.model
