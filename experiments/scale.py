@@ -20,8 +20,8 @@ WIDE = (160_000, 60_000, 25_000_000)
 CASES: list[tuple[tuple[int, int, int], str, dict[str, Any]]] = [
     *((size, "ratings alone", {"epochs": 6}) for size in (SMALL, LARGE)),
     *((size, "choices alone", {}) for size in (SMALL, LARGE)),
-    (WIDE, "mpnbm", {}),
     (WIDE, "ratings alone", {}),
+    (WIDE, "mpnbm", {}),
 ]
 
 

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 import bayes_nbm as nbm
@@ -126,10 +125,10 @@ def release(study: Study) -> None:
 
 
 def kernels(study: Study) -> None:
-    """The rate of each rule's matrix products over a warm epoch, beside one large product's."""
+    """The rate of each rule's matrix products over a warm epoch, beside a large one's in NumPy."""
     train = study.split(study.available("ml-1m")[0])[0]
-    square, product = jnp.ones((2048, 2048)), jax.jit(jnp.matmul)
-    peak = 2 * 2048**3 / min(seconds(lambda: product(square, square)) for _ in range(10))
+    square = np.random.default_rng(0).random((2048, 2048), np.float32)
+    peak = 2 * 2048**3 / min(seconds(lambda: square @ square) for _ in range(10))
     rows = [{"kernel": "2048 × 2048 matrix product", "gflops": peak / 1e9, "share": 1.0}]
     for name in "gp-nbm", "mpnbm":
         problem = Problem.of(presets.resolve(name), train)
